@@ -1,0 +1,112 @@
+//! Named steps, warnings and failures, on a terminal or as plain lines.
+
+use std::{
+    cell::{OnceCell, RefCell},
+    io::{self, IsTerminal, Write},
+    rc::Rc,
+    time::{Duration, Instant},
+};
+
+use anyhow::Result;
+use camino::Utf8Path;
+use gpuwheel_host::Variables;
+use gpuwheel_model::Failure;
+use gpuwheel_provision::OnWait;
+use gpuwheel_run::{Log, interrupt};
+use indicatif::{ProgressBar, ProgressStyle};
+use serde_json::{Value, json};
+
+use super::{duration, print, print_json};
+
+const RED: u8 = 31;
+const GREEN: u8 = 32;
+const YELLOW: u8 = 33;
+const CYAN: u8 = 36;
+
+pub(crate) struct Console {
+    json: bool,
+    pub(super) verbose: bool,
+    is_terminal: bool,
+    has_colour: bool,
+    /// The running step's line, on a terminal.
+    pub(super) bar: RefCell<Option<ProgressBar>>,
+    log: OnceCell<Rc<Log>>,
+}
+
+impl Console {
+    pub(crate) fn new(json: bool, verbose: bool, variables: &Variables) -> Self {
+        let is_terminal =
+            io::stderr().is_terminal() && variables.get("TERM").is_some_and(|term| term != "dumb");
+        let has_colour = is_terminal && variables.get("NO_COLOR").is_none();
+        Self { json, verbose, is_terminal, has_colour, bar: RefCell::default(), log: OnceCell::new() }
+    }
+
+    /// This run's one log, which the first caller places.
+    pub(crate) fn log_in(&self, dir: &Utf8Path) -> Rc<Log> {
+        self.log.get_or_init(|| Rc::new(Log::new(dir))).clone()
+    }
+
+    pub(crate) fn step<T>(&self, name: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let start = Instant::now();
+        if self.is_terminal {
+            let style = ProgressStyle::with_template("{spinner:>8} {prefix} {elapsed}")?;
+            let bar = ProgressBar::new_spinner().with_style(style).with_prefix(name.to_owned());
+            bar.enable_steady_tick(Duration::from_millis(200));
+            self.bar.replace(Some(bar));
+        } else {
+            self.labelled("start", CYAN, name);
+        }
+        let outcome = work().and_then(|value| Ok(interrupt::check().map(|()| value)?));
+        self.bar.take().inspect(|bar| bar.finish_and_clear());
+        let (label, colour) = if outcome.is_ok() { ("done", GREEN) } else { ("failed", RED) };
+        self.labelled(label, colour, &format!("{name} ({})", duration(start.elapsed())));
+        outcome
+    }
+
+    pub(crate) fn line(&self, text: &str) {
+        let write = || drop(writeln!(io::stderr(), "{text}"));
+        match &*self.bar.borrow() {
+            Some(bar) => bar.suspend(write),
+            None => write(),
+        }
+    }
+
+    /// A line under a short label, as in `    arch 8.0, 9.0+PTX`.
+    pub(crate) fn note(&self, label: &str, text: &str) {
+        self.labelled(label, CYAN, text);
+    }
+
+    pub(crate) fn warn(&self, text: &str) {
+        self.labelled("warning", YELLOW, text);
+    }
+
+    /// The task's result, for scripts or for people.
+    pub(crate) fn result(&self, json: Value, text: &str) {
+        if self.json { print_json(json) } else { print(text) }
+    }
+
+    pub(crate) fn fail(&self, failure: &Failure) {
+        let log = self.log.get().map(|log| log.path()).filter(|path| path.exists());
+        self.labelled("error", RED, &failure.message);
+        self.labelled("remedy", CYAN, &failure.remedy);
+        log.inspect(|path| self.labelled("log", CYAN, path.as_str()));
+        let error = json!({ "cause": failure.cause, "message": failure.message, "remedy": failure.remedy });
+        self.result(json!({ "error": error, "log": log }), "");
+    }
+
+    fn labelled(&self, label: &str, colour: u8, text: &str) {
+        let row = super::describe::row(label, text);
+        let (label, text) = row.trim_end().split_at(row.find(label).unwrap_or_default() + label.len());
+        self.line(&if self.has_colour {
+            format!("\x1b[1;{colour}m{label}\x1b[0m{text}")
+        } else {
+            format!("{label}{text}")
+        });
+    }
+}
+
+impl OnWait for Console {
+    fn waiting_for(&self, what: &str) {
+        self.note("waiting", &format!("another gpuwheel is working on {what}"));
+    }
+}

@@ -1,0 +1,149 @@
+//! Plans, machines and wheels as labelled rows.
+
+use gpuwheel_host::{Host, Stocked};
+use gpuwheel_model::{Vendor, size::human, text};
+use gpuwheel_plan::Plan;
+use gpuwheel_wheel::Inspection;
+
+pub(crate) type Rows = Vec<(&'static str, String)>;
+
+const LABEL_WIDTH: usize = 8;
+
+pub(super) fn row(label: &str, text: &str) -> String {
+    format!("{label:>LABEL_WIDTH$} {}\n", text.replace('\n', &format!("\n{:LABEL_WIDTH$} ", "")))
+}
+
+pub(crate) fn table(rows: &Rows) -> String {
+    rows.iter().filter(|(_, text)| !text.is_empty()).map(|(label, text)| row(label, text)).collect()
+}
+
+/// The choices in a plan, each with its origin.
+pub(crate) fn choices(plan: &Plan) -> Rows {
+    let with_origin = |value: String, key: &str| format!("{value} ({})", plan.origins[key]);
+    let mut rows = vec![("target", with_origin(plan.accelerator.kind.to_string(), "accelerator"))];
+    if let (Some(version), Some(root)) = (plan.accelerator.version, &plan.accelerator.root) {
+        rows.push(("toolkit", with_origin(format!("CUDA {version} at {root}"), "toolkit")));
+        rows.push(("arch", with_origin(text::join(&plan.requests, ", "), "archs")));
+    }
+    rows.push((
+        "python",
+        with_origin(format!("{} at {}", plan.python.version, plan.python.executable), "python"),
+    ));
+    let pending = || "to be fetched".to_owned();
+    if plan.origins.contains_key("torch") {
+        rows.push((
+            "torch",
+            with_origin(plan.torch.as_ref().map_or_else(pending, |torch| torch.version.clone()), "torch"),
+        ));
+    }
+    rows.push((
+        "compiler",
+        with_origin(plan.compiler.as_ref().map_or_else(pending, ToString::to_string), "compiler"),
+    ));
+    rows.extend(plan.passed_over.iter().map(|loser| ("not used", loser.to_string())));
+    rows.push(("jobs", plan.jobs.arithmetic.join("\n")));
+    rows
+}
+
+pub(crate) fn machine(host: &Host) -> Rows {
+    let or_none = |lines: Vec<String>| if lines.is_empty() { "none".to_owned() } else { lines.join("\n") };
+    let memory = &host.memory;
+    let limit = memory
+        .limit
+        .as_ref()
+        .map(|it| format!("; container limit {} ({})", human(it.limit_bytes), it.source));
+    let torch =
+        host.python.iter().flat_map(|python| &python.torch).map(|torch| match (torch.vendor, torch.cuda) {
+            (Vendor::Cuda, Some(cuda)) => format!("{} for CUDA {cuda}", torch.version),
+            (vendor, _) => format!("{} for {vendor}", torch.version),
+        });
+    let provisioned = host
+        .provisioned
+        .values()
+        .filter_map(|it| if let Stocked::CudaToolkit(toolkit) = it { Some(toolkit) } else { None });
+    let toolkits = host
+        .cuda
+        .toolkits
+        .iter()
+        .chain(provisioned)
+        .map(|it| format!("CUDA {} at {} ({})", it.version, it.root, it.found_by));
+    let gpus = host
+        .cuda
+        .driver
+        .iter()
+        .flat_map(|driver| &driver.gpus)
+        .map(|gpu| format!("{} ({})", gpu.name, gpu.sm.dotted()));
+    vec![
+        (
+            "machine",
+            format!(
+                "{:?} on {}, {} of {} usable",
+                host.os,
+                host.machine,
+                host.cpus.usable,
+                text::count(host.cpus.total, "CPU")
+            ),
+        ),
+        (
+            "memory",
+            format!(
+                "{} of {} available{}",
+                human(memory.available_bytes),
+                human(memory.total_bytes),
+                limit.unwrap_or_default()
+            ),
+        ),
+        (
+            "python",
+            or_none(host.python.iter().map(|it| format!("{} at {}", it.version, it.executable)).collect()),
+        ),
+        ("torch", or_none(torch.collect())),
+        ("compiler", or_none(host.compilers.iter().map(ToString::to_string).collect())),
+        ("toolkit", or_none(toolkits.collect())),
+        ("unusable", text::join(&host.cuda.unusable, "\n")),
+        (
+            "driver",
+            or_none(host.cuda.driver.iter().map(|driver| format!("NVIDIA {}", driver.version)).collect()),
+        ),
+        ("gpu", or_none(gpus.collect())),
+        (
+            "tools",
+            or_none(
+                host.tools
+                    .iter()
+                    .map(|(name, tool)| format!("{name} {} at {}", tool.version, tool.path))
+                    .collect(),
+            ),
+        ),
+    ]
+}
+
+pub(crate) fn contents(inspection: &Inspection) -> Rows {
+    let name = text::join(inspection.name.iter().chain(&inspection.version), " ");
+    let archs = if inspection.archs.is_empty() {
+        "no device code".to_owned()
+    } else {
+        text::join(&inspection.archs, " ")
+    };
+    let mut rows = vec![
+        ("name", name),
+        ("tags", inspection.tags.join(" ")),
+        ("size", format!("{}, {} unpacked", human(inspection.size_bytes), human(inspection.unpacked_bytes))),
+        ("archs", archs),
+    ];
+    for binary in &inspection.binaries {
+        rows.push(("binary", format!("{} ({})", binary.path, human(binary.size_bytes))));
+        rows.push((
+            "code",
+            text::join(
+                binary.arch_bytes.iter().map(|(code, bytes)| format!("{code} {}", human(*bytes))),
+                ", ",
+            ),
+        ));
+        rows.push(("needs", binary.needs.join(" ")));
+    }
+    rows.extend(
+        inspection.unread.iter().map(|path| ("not read", format!("{path}, which is for Windows or macOS"))),
+    );
+    rows
+}

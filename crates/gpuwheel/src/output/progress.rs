@@ -1,0 +1,93 @@
+//! Compiles done, time left and memory in use, while a backend runs.
+
+use std::time::{Duration, Instant};
+
+use camino::Utf8Path;
+use gpuwheel_model::{size, text};
+use indicatif::ProgressStyle;
+
+use super::{Console, duration};
+
+/// Off a terminal: the least time between two lines, and the most.
+const QUIET_FOR: Duration = Duration::from_secs(5);
+const HEARTBEAT: Duration = Duration::from_secs(60);
+
+pub(crate) struct Progress<'a> {
+    console: &'a Console,
+    /// The number of source files, until the build system gives a better one.
+    estimate: usize,
+    ninja_remaining: Option<usize>,
+    first_compile: Option<Instant>,
+    done: usize,
+    /// When the last compile finished, and how long the rest were then expected to take.
+    forecast: Option<(Instant, Duration)>,
+    last_line: (Instant, usize),
+}
+
+impl<'a> Progress<'a> {
+    pub(crate) fn new(console: &'a Console, estimate: usize) -> Self {
+        Self {
+            console,
+            estimate,
+            ninja_remaining: None,
+            first_compile: None,
+            done: 0,
+            forecast: None,
+            last_line: (Instant::now(), 0),
+        }
+    }
+
+    pub(crate) fn read_line(&mut self, line: &str) {
+        if self.console.verbose {
+            self.console.line(line);
+        }
+        self.ninja_remaining = ninja_remaining(line).or(self.ninja_remaining);
+    }
+
+    pub(crate) fn show(&mut self, done: usize, running: &[&Utf8Path], memory_bytes: u64) {
+        if !running.is_empty() {
+            self.first_compile.get_or_insert_with(Instant::now);
+        }
+        let total = self
+            .ninja_remaining
+            .map_or(self.estimate, |remaining| done + remaining)
+            .max(done + running.len());
+        if let Some(start) = self.first_compile.filter(|_| done > self.done) {
+            self.forecast =
+                Some((Instant::now(), start.elapsed().mul_f64((total - done) as f64 / done as f64)));
+        }
+        self.done = done;
+        let left = self.forecast.and_then(|(made, left)| left.checked_sub(made.elapsed()));
+        let files = Some(text::join(running.iter().filter_map(|path| path.file_name()).take(3), " "))
+            .filter(|files| !files.is_empty());
+        let parts = [
+            Some(format!("{done}/{total} compiled")),
+            left.map(|left| format!("about {} left", duration(left))),
+            Some(format!("{} in use", size::human(memory_bytes))),
+            files,
+        ];
+        let status = text::join(parts.into_iter().flatten(), ", ");
+
+        if let Some(bar) = &*self.console.bar.borrow() {
+            if let Ok(style) = ProgressStyle::with_template("{elapsed:>8} [{bar:20}] {wide_msg}") {
+                bar.set_style(style.progress_chars("=> "));
+            }
+            bar.set_length(total.max(1) as u64);
+            bar.set_position(done as u64);
+            return bar.set_message(status);
+        }
+        let (printed, printed_done) = self.last_line;
+        if printed.elapsed() >= HEARTBEAT
+            || (done > printed_done && (printed_done == 0 || printed.elapsed() >= QUIET_FOR))
+        {
+            self.console.note("", &status);
+            self.last_line = (Instant::now(), done);
+        }
+    }
+}
+
+/// The 7 of `[3/10] Building ...`.
+fn ninja_remaining(line: &str) -> Option<usize> {
+    let (finished, total) = line.strip_prefix('[')?.split_once("] ")?.0.split_once('/')?;
+    usize::try_from(total.parse::<u32>().ok()?.checked_sub(finished.parse().ok()?)?).ok()
+}

@@ -1,0 +1,175 @@
+//! One project on one machine, from the command line to a plan whose needs are met.
+
+use std::{collections::BTreeSet, env, rc::Rc, thread};
+
+use anyhow::{Context, Result};
+use camino::{Utf8Path, Utf8PathBuf};
+use gpuwheel_host::{
+    Cache, Host, Query, Shelf, Variables,
+    project::{self, Project},
+};
+use gpuwheel_model::{Cause, Failure, fingerprint, text};
+use gpuwheel_plan::{
+    Inputs, Plan,
+    config::{Config, ConfigFile},
+};
+use gpuwheel_provision::{Found, OnWait, Provisioner, WorkDir, source::Source};
+use gpuwheel_run::{Log, ledger::Ledger};
+
+use crate::{cli::BuildOptions, output::Console};
+
+pub(crate) struct Session<'a> {
+    pub(crate) console: &'a Console,
+    pub(crate) config: Config,
+    pub(crate) cache: Cache,
+    pub(crate) host: Host,
+    pub(crate) project: Project,
+    pub(crate) log: Rc<Log>,
+    /// Holds the sources of a project that was fetched.
+    pub(crate) fetched_into: Option<WorkDir>,
+    learned_libraries: BTreeSet<String>,
+    executable: Utf8PathBuf,
+    found: Found,
+}
+
+pub(crate) fn current_dir() -> Result<Utf8PathBuf> {
+    Ok(env::current_dir().context("cannot read the current folder")?.try_into()?)
+}
+
+impl<'a> Session<'a> {
+    /// With no `project`, the current folder is used if it is one.
+    pub(crate) fn open(project: Option<&str>, options: &BuildOptions, console: &'a Console) -> Result<Self> {
+        let (cwd, variables) = (current_dir()?, Variables::of_process());
+        let source =
+            project.map(Source::parse).transpose()?.unwrap_or_else(|| Source::Directory(cwd.clone()));
+        let local = if let Source::Directory(dir) = &source { Some(dir.as_path()) } else { None };
+        let configure = |files: &[ConfigFile]| Config::resolve(&options.flags(), &variables, files, &cwd);
+        let config = configure(&local.map_or(Ok(Vec::new()), |dir| config_files(dir, false))?)?;
+        let cache = Cache { root: config.cache_dir.clone() };
+
+        let (host, local_project) = thread::scope(|scope| {
+            let to_read = local.filter(|dir| project.is_some() || Project::is_at(dir));
+            let reading = scope.spawn(move || to_read.map(Project::read).transpose());
+            let python = config.python.as_ref().map(|it| it.value.as_str());
+            let toolkit = config.toolkit.as_ref().map(|it| it.value.as_path());
+            let host = Host::probe(variables.clone(), &Query { cache: &cache, python, toolkit });
+            (host, reading.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        });
+        let mut session = Self {
+            console,
+            project: local_project?.unwrap_or_default(),
+            host: host?,
+            log: console.log_in(&cache.shelf(Shelf::Logs)),
+            config,
+            cache,
+            fetched_into: None,
+            learned_libraries: BTreeSet::new(),
+            executable: env::current_exe()?.try_into()?,
+            found: Found::default(),
+        };
+        if let (None, Some(name)) = (local, project) {
+            let work = session.work_dir()?;
+            let root = console.step(&format!("Fetch {}", text::redact(name)), || {
+                session.provisioner().fetch(&source, work.path())
+            })?;
+            session.project = Project::read(&root)?;
+            session.config = configure(&config_files(&root, true)?)?;
+            session.fetched_into = Some(work);
+        }
+        let learned = std::fs::read_to_string(session.learned_libraries_file()).unwrap_or_default();
+        session.learned_libraries = learned.lines().map(str::to_owned).collect();
+        Ok(session)
+    }
+
+    pub(crate) fn plan(&self) -> Result<Plan, Failure> {
+        gpuwheel_plan::plan(&Inputs {
+            config: &self.config,
+            host: &self.host,
+            project: &self.project,
+            cache: &self.cache,
+            launcher_stamp: &gpuwheel_host::stamp([&self.executable]),
+            learned_libraries: &self.learned_libraries,
+        })
+    }
+
+    /// Fetches one need at a time, planning again after each, since what arrives decides the rest.
+    pub(crate) fn provision(&mut self) -> Result<Plan> {
+        loop {
+            let plan = self.plan()?;
+            self.check_cache()?;
+            let Some(need) = plan.provision.first() else {
+                self.provisioner().make_view(&plan.view, &self.executable)?;
+                return Ok(plan);
+            };
+            let stocked =
+                self.console.step(&format!("Fetch {}", need.title), || self.provisioner().supply(need))?;
+            self.host.provisioned.insert(need.dir.file_name().unwrap_or_default().to_owned(), stocked);
+        }
+    }
+
+    pub(crate) fn provisioner(&self) -> Provisioner<'_> {
+        Provisioner {
+            cache: &self.cache,
+            log: &self.log,
+            python: self.host.python.as_ref(),
+            variables: &self.host.variables,
+            offline: self.config.offline,
+            conda_channel: self.config.conda_channel.as_deref(),
+            on_wait: self.console,
+            found: &self.found,
+        }
+    }
+
+    /// The user's environment with the plan applied.
+    pub(crate) fn variables(&self, plan: &Plan) -> Variables {
+        let mut variables = self.host.variables.clone();
+        plan.unset.iter().for_each(|name| variables.remove(name));
+        plan.env.iter().for_each(|(name, value)| variables.set(name, value));
+        variables
+    }
+
+    pub(crate) fn work_dir(&self) -> Result<WorkDir> {
+        self.check_cache()?;
+        WorkDir::new(&self.cache)
+    }
+
+    pub(crate) fn ledger(&self) -> Result<Ledger> {
+        let dir = match &self.fetched_into {
+            Some(work) => work.path().join("ledger"),
+            None => self.cache.entry(Shelf::Projects, &fingerprint(&self.project.root)),
+        };
+        Ledger::open(&dir, &self.project.root, || self.console.waiting_for(self.project.root.as_str()))
+    }
+
+    /// Records that the project needs a library that its sources did not show.
+    pub(crate) fn learn_library(&mut self, name: &str) -> Result<()> {
+        self.learned_libraries.insert(name.to_owned());
+        fs_err::create_dir_all(self.cache.shelf(Shelf::Projects))?;
+        Ok(fs_err::write(self.learned_libraries_file(), text::join(&self.learned_libraries, "\n"))?)
+    }
+
+    fn learned_libraries_file(&self) -> Utf8PathBuf {
+        self.cache.entry(Shelf::Projects, &format!("{}.libraries", fingerprint(&self.project.name)))
+    }
+
+    fn check_cache(&self) -> Result<(), Failure> {
+        check_writable(&self.cache.root, "--cache-dir")
+    }
+}
+
+/// Finds out, without creating it, whether files could be written in `dir`.
+pub(crate) fn check_writable(dir: &Utf8Path, option: &str) -> Result<(), Failure> {
+    let existing = dir.ancestors().find(|it| it.exists()).unwrap_or(dir);
+    tempfile::tempfile_in(existing).map(drop).map_err(|error| {
+        Failure::new(
+            Cause::BadUsage,
+            format!("cannot write to {dir}: {}", error.kind()),
+            format!("Name another folder with {option}."),
+        )
+    })
+}
+
+fn config_files(dir: &Utf8Path, downloaded: bool) -> Result<Vec<ConfigFile>> {
+    let read = |path: Utf8PathBuf| Ok(ConfigFile { document: project::read_toml(&path)?, path, downloaded });
+    ["gpuwheel.toml", "pyproject.toml"].into_iter().map(|name| read(dir.join(name))).collect()
+}

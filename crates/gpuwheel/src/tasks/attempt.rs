@@ -1,0 +1,122 @@
+//! One run of the project's backend, up to a wheel that is not yet checked.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use camino::{Utf8Path, Utf8PathBuf};
+use gpuwheel_host::Shelf;
+use gpuwheel_model::text;
+use gpuwheel_plan::Plan;
+use gpuwheel_run::{Tail, backend::Backend, journal::Journal, ledger::Ledger};
+
+use super::monitor::{self, Monitor};
+use crate::session::Session;
+
+pub(super) struct Built {
+    pub(super) wheel: Utf8PathBuf,
+    pub(super) compiles: usize,
+    pub(super) changes: BTreeMap<String, usize>,
+    pub(super) serving_none: Vec<Utf8PathBuf>,
+    pub(super) peak_memory_bytes: u64,
+    /// False when no compiler ran and no earlier object could have been reused.
+    pub(super) is_from_source: bool,
+}
+
+/// Marks a failure for want of a header or library, and names it.
+#[derive(Debug)]
+pub(super) struct Missing(pub(super) String);
+
+impl std::fmt::Display for Missing {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} is missing", self.0)
+    }
+}
+
+pub(super) fn build(session: &Session, plan: &Plan, scratch: &Utf8Path) -> Result<Built> {
+    let mut ledger = session.ledger()?;
+    if session.config.no_cache {
+        ledger.switch_to(&plan.view.build_dir())?;
+        ledger.clear()?;
+    }
+    let has_objects = ledger.switch_to(&plan.view.build_dir())?;
+    let built = drive(session, plan, &ledger, scratch);
+    if session.config.no_cache {
+        ledger.clear()?;
+    }
+    built.map(|built| Built { is_from_source: built.is_from_source || has_objects, ..built })
+}
+
+fn drive(session: &Session, plan: &Plan, ledger: &Ledger, scratch: &Utf8Path) -> Result<Built> {
+    let (console, log, project) = (session.console, &*session.log, &session.project);
+    let journal = Journal::start(ledger.journal_dir())?;
+    // nvcc leaves its intermediate files behind when it is interrupted.
+    let temporary = tempfile::Builder::new().prefix("gpuwheel-").tempdir()?;
+    let mut variables = session.variables(plan);
+    journal.variables(plan.jobs.max_jobs).iter().for_each(|(name, value)| variables.set(name, value));
+    // Importing the user's torch must write no bytecode into their environment.
+    variables.set("PYTHONPYCACHEPREFIX", session.cache.shelf(Shelf::Bytecode));
+    variables.set("TMPDIR", temporary.path().display());
+    ["PYTHONPATH", "PYTHONHOME", "PYTHONDONTWRITEBYTECODE"].iter().for_each(|name| variables.remove(name));
+    let backend_in = |environment: Utf8PathBuf| {
+        let mut variables = variables.clone();
+        variables.set("VIRTUAL_ENV", &environment);
+        for (name, value) in
+            session.config.env.iter().filter(|(name, _)| name.starts_with("PYTHON") || *name == "TMPDIR")
+        {
+            variables.set(name, value);
+        }
+        variables.prepend("PATH", &[plan.view.bin(), environment.join("bin")]);
+        Backend {
+            name: &project.backend,
+            search_path: &project.backend_path,
+            settings: &plan.config_settings,
+            project_dir: &project.root,
+            scratch,
+            python: environment.join("bin/python"),
+            env: variables.for_child(),
+        }
+    };
+
+    let mut monitor = Monitor::new(session, plan, journal)?;
+    let backend = console.step("Prepare the build environment", || {
+        let environment = |requirements: &[String]| {
+            session.provisioner().build_environment(requirements, plan.torch.as_ref())
+        };
+        let backend = backend_in(environment(&plan.build_requires)?);
+        let output = log.tail()?;
+        let further = backend.further_requirements(log, &mut |tree| monitor.look(tree))?;
+        let mut further = further.ok_or_else(|| failure(output, "the project's backend could not start"))?;
+        further.retain(|it| {
+            !plan.build_requires.contains(it)
+                && (plan.torch.is_none() || text::split_requirement(it).0 != "torch")
+        });
+        Ok(if further.is_empty() {
+            backend
+        } else {
+            backend_in(environment(&[plan.build_requires.clone(), further].concat())?)
+        })
+    })?;
+    let wheel = console.step(&format!("Build {}", project.name), || {
+        let output = log.tail()?;
+        let wheel = backend.build_wheel(log, &mut |tree| monitor.look(tree))?;
+        monitor.catch_up()?;
+        wheel.ok_or_else(|| failure(output, "the build failed"))
+    })?;
+    monitor.summarise();
+    Ok(Built {
+        wheel,
+        compiles: monitor.journal.finished,
+        changes: monitor.journal.changes,
+        serving_none: monitor.journal.serving_none.into_iter().collect(),
+        peak_memory_bytes: monitor.peak_memory_bytes,
+        is_from_source: monitor.saw_compiler,
+    })
+}
+
+fn failure(output: Tail, what_failed: &str) -> anyhow::Error {
+    match monitor::explain(output, what_failed) {
+        Ok((failure, Some(name))) => anyhow::Error::new(failure).context(Missing(name)),
+        Ok((failure, None)) => failure.into(),
+        Err(error) => error,
+    }
+}

@@ -1,0 +1,177 @@
+//! `build-wheel`: probe, plan, provision, run, check.
+
+use std::time::Instant;
+
+use anyhow::{Result, bail};
+use camino::{Utf8Path, Utf8PathBuf};
+use gpuwheel_host::Shelf;
+use gpuwheel_model::{
+    Cause, Exit, Failure, Vendor,
+    cuda::{self, Library},
+    size::human,
+    text,
+};
+use gpuwheel_plan::Plan;
+use gpuwheel_wheel::Inspection;
+use serde_json::{Value, json};
+
+use super::{
+    attempt::{self, Built, Missing},
+    verify,
+};
+use crate::{
+    cli::BuildOptions,
+    output::{Console, duration},
+    session::{Session, check_writable},
+};
+
+pub(super) fn run(projects: &[String], options: &BuildOptions, console: &Console) -> Result<()> {
+    let start = Instant::now();
+    // A mistake in the last project is found before the first one compiles.
+    let mut sessions = Vec::new();
+    for project in projects {
+        let session = Session::open(Some(project), options, console)?;
+        session.plan()?;
+        check_writable(&session.config.out, "--out")?;
+        sessions.push(session);
+    }
+    let log = sessions[0].log.path().to_owned();
+    let (mut wheels, mut paths, mut compiles, mut peak) = (Vec::new(), String::new(), 0, 0);
+    for mut session in sessions {
+        let work = session.work_dir()?;
+        let (plan, built) = build(&mut session, work.path())?;
+        let (path, report) = check_and_publish(&session, &plan, &built)?;
+        paths += &format!("{path}\n");
+        wheels.push(report);
+        compiles += built.compiles;
+        peak = built.peak_memory_bytes.max(peak);
+    }
+    console.note(
+        "total",
+        &format!(
+            "{}, {}, peak memory {}",
+            duration(start.elapsed()),
+            text::count(compiles, "compile"),
+            human(peak)
+        ),
+    );
+    console.note("log", log.as_str());
+    let result = json!({
+        "wheels": wheels,
+        "compiles": { "total": compiles, "cached": 0, "retried": 0 },
+        "peak_memory_bytes": peak,
+        "seconds": start.elapsed().as_secs_f64(),
+        "log": log,
+    });
+    console.result(result, &paths);
+    Ok(())
+}
+
+/// Builds, and starts again if all that was missing is a CUDA library that can be fetched.
+fn build(session: &mut Session, scratch: &Utf8Path) -> Result<(Plan, Built)> {
+    let mut plan = session.provision()?;
+    super::announce(&plan, session.console);
+    loop {
+        let error = match attempt::build(session, &plan, scratch) {
+            Ok(built) => return Ok((plan, built)),
+            Err(error) => error,
+        };
+        let missing = error
+            .downcast_ref::<Missing>()
+            .and_then(|Missing(name)| Library::with_header(name).or_else(|| Library::linked_as(name)));
+        let Some(library) = missing else { return Err(error) };
+        session.learn_library(&library.name)?;
+        let failed_view = std::mem::replace(&mut plan, session.provision()?).view;
+        if plan.view.id == failed_view.id {
+            return Err(error);
+        }
+        session
+            .console
+            .note("again", &format!("the project needs {}, which its sources did not show", library.name));
+    }
+}
+
+fn check_and_publish(session: &Session, plan: &Plan, built: &Built) -> Result<(Utf8PathBuf, Value)> {
+    let console = session.console;
+    let checked = console.step("Check the wheel", || check(session, plan, built));
+    let (inspection, verdict) = checked.map_err(|error| keep_rejected(session, &built.wheel, error))?;
+    let sha256 = gpuwheel_wheel::sha256(&built.wheel)?;
+    gpuwheel_run::interrupt::check()?;
+    let path = move_into(&built.wheel, &session.config.out)?;
+    console.note("wheel", &format!("{path} ({})\n{verdict}\nsha256 {sha256}", human(inspection.size_bytes)));
+
+    let is_torchs = |need: &str| {
+        plan.torch.is_some()
+            && ["libtorch", "libc10", "libcudart"].iter().any(|start| need.starts_with(start))
+    };
+    let needs = inspection
+        .outside_needs()
+        .into_iter()
+        .filter(|need| cuda::is_gpu_library(need) && !is_torchs(need) && !need.starts_with("libcuda."));
+    let needs: Vec<_> = needs.collect();
+    if !needs.is_empty() {
+        console.note(
+            "needs",
+            &format!(
+                "{} at run time; on this machine: LD_LIBRARY_PATH={}/lib64",
+                needs.join(" "),
+                plan.view.dir
+            ),
+        );
+    }
+    let changes: Vec<_> =
+        built.changes.iter().map(|(change, files)| json!({ "change": change, "files": files })).collect();
+    let report = json!({
+        "path": path,
+        "sha256": sha256,
+        "archs": inspection.archs,
+        "size_bytes": inspection.size_bytes,
+        "changes": changes,
+        "sources_serving_no_gpu": built.serving_none,
+    });
+    Ok((path, report))
+}
+
+fn check(session: &Session, plan: &Plan, built: &Built) -> Result<(Inspection, String)> {
+    let inspection = gpuwheel_wheel::inspect(&built.wheel)?;
+    if plan.accelerator.kind == Vendor::Cpu {
+        return Ok((inspection, "built for the CPU".to_owned()));
+    }
+    let has_kernels = session.project.sources.kernels.contains_key(&Vendor::Cuda);
+    let verdict =
+        verify::check(&inspection, &plan.requests, verify::expectation(plan.no_kernels, has_kernels))?;
+    if !inspection.archs.is_empty() && !plan.no_kernels && !built.is_from_source {
+        let message =
+            "nothing was compiled, so the wheel's binaries were downloaded or left from another build";
+        let remedy =
+            "Pass the project's switch for a source build with --env, or remove its old build products.";
+        bail!(Failure::new(Cause::StaleBuild, message, remedy));
+    }
+    Ok((inspection, verdict))
+}
+
+/// A wheel that fails its checks stays out of `--out`, but hours of compiling are not thrown away.
+fn keep_rejected(session: &Session, wheel: &Utf8Path, error: anyhow::Error) -> anyhow::Error {
+    match error.downcast::<Failure>() {
+        Ok(failure) if failure.cause == Cause::Interrupted => failure.into(),
+        Ok(mut failure) => {
+            if let Ok(kept) = move_into(wheel, &session.cache.shelf(Shelf::Rejected)) {
+                failure.message += &format!("\nthe rejected wheel is at {kept}");
+            }
+            failure.with_exit(Exit::ChecksFailed).into()
+        }
+        Err(other) => other,
+    }
+}
+
+/// The file appears in `dir` whole or not at all, from any volume.
+fn move_into(file: &Utf8Path, dir: &Utf8Path) -> Result<Utf8PathBuf> {
+    fs_err::create_dir_all(dir)?;
+    let destination = dir.join(file.file_name().unwrap_or_default());
+    if std::fs::rename(file, &destination).is_err() {
+        let staged = tempfile::Builder::new().prefix(".gpuwheel-").tempfile_in(dir)?;
+        fs_err::copy(file, staged.path())?;
+        staged.persist(&destination)?;
+    }
+    Ok(destination)
+}

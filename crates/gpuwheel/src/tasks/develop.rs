@@ -1,0 +1,160 @@
+//! `setup` and `env`: the same toolchain as a build's, in the developer's own shell.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, bail};
+use gpuwheel_host::Variables;
+use gpuwheel_model::{Cause, Failure, text};
+use gpuwheel_plan::Plan;
+use gpuwheel_run::journal::Journal;
+use serde_json::json;
+
+use super::monitor::{self, Monitor};
+use crate::{
+    cli::{BuildOptions, Shell},
+    output::{Console, shell},
+    session::Session,
+};
+
+pub(super) fn setup(
+    project: Option<&str>,
+    editable: bool,
+    options: &BuildOptions,
+    console: &Console,
+) -> Result<()> {
+    let mut session = Session::open(project.or(editable.then_some(".")), options, console)?;
+    if editable && session.fetched_into.is_some() {
+        bail!(Failure::new(
+            Cause::BadUsage,
+            "only a folder can be installed as editable",
+            "Clone or unpack the project, and name its folder."
+        ));
+    }
+    let plan = session.provision()?;
+    super::announce(&plan, console);
+    let variables = console.step("Prepare the build requirements", || shell_variables(&session, &plan))?;
+    if editable {
+        install_editable(&session, &plan, variables.clone())?;
+    }
+    console.note("next", &format!("eval \"$({})\"", env_command()));
+    let (env, unset) = differences(&plan, &variables);
+    console.result(json!({ "accelerator": plan.accelerator, "archs": plan.archs, "editable": editable, "env": env, "unset": unset }), "");
+    Ok(())
+}
+
+pub(super) fn env(
+    project: Option<&str>,
+    syntax: Shell,
+    options: &BuildOptions,
+    console: &Console,
+) -> Result<()> {
+    let mut session = Session::open(project, options, console)?;
+    let plan = session.provision()?;
+    plan.warnings.iter().for_each(|warning| console.warn(warning));
+    let (env, unset) = differences(&plan, &shell_variables(&session, &plan)?);
+    let assignments = env
+        .iter()
+        .map(|(name, value)| (name, Some(value.as_str())))
+        .chain(unset.iter().map(|name| (name, None)));
+    let lines: Result<Vec<_>, _> =
+        assignments.map(|(name, value)| shell::assignment(syntax, name, value)).collect();
+    console.result(json!({ "env": env, "unset": unset }), &(lines?.join("\n") + "\n"));
+    Ok(())
+}
+
+/// The plan's environment, with what `--no-build-isolation` expects to find installed on `PYTHONPATH`.
+fn shell_variables(session: &Session, plan: &Plan) -> Result<Variables> {
+    let mut variables = session.variables(plan);
+    let private_torch = plan
+        .torch
+        .iter()
+        .map(|torch| torch.site_dir.clone())
+        .filter(|dir| session.cache.is_shell_addition(dir));
+    variables.prepend("PYTHONPATH", &private_torch.collect::<Vec<_>>());
+    // A backend asks for these only at build time, when pip no longer listens.
+    let late = match session.project.backend.split('.').next() {
+        Some("setuptools") => Some("wheel".to_owned()),
+        Some("mesonpy") => Some("patchelf".to_owned()),
+        _ => None,
+    };
+    let requirements: Vec<_> = plan.build_requires.iter().cloned().chain(late).collect();
+    if !requirements.is_empty() {
+        let packages = session.provisioner().shell_packages(&requirements, plan.torch.as_ref())?;
+        let mut path = variables.search_path("PATH");
+        // The view stays first.
+        path.insert(1, packages.join("bin"));
+        variables.set_search_path("PATH", &path);
+        variables.prepend("PYTHONPATH", &[packages]);
+    }
+    Ok(variables)
+}
+
+/// What to set and unset in the calling shell, which an earlier `env` may have changed.
+fn differences(plan: &Plan, wanted: &Variables) -> (BTreeMap<String, String>, Vec<String>) {
+    let current = Variables::of_process();
+    let is_ours = |name: &str| {
+        plan.env.contains_key(name) || name == "PYTHONPATH" || wanted.get(name) != current.get(name)
+    };
+    let set = wanted
+        .iter()
+        .filter(|(name, _)| is_ours(name))
+        .map(|(name, value)| (name.to_owned(), value.to_owned()));
+    let gone = current
+        .iter()
+        .filter(|(name, _)| current.get(name).is_some() && wanted.iter().all(|(kept, _)| kept != *name));
+    (set.collect(), gone.map(|(name, _)| name.to_owned()).collect())
+}
+
+fn install_editable(session: &Session, plan: &Plan, mut variables: Variables) -> Result<()> {
+    let mut ledger = session.ledger()?;
+    ledger.switch_to(&plan.view.build_dir())?;
+    let journal = Journal::start(ledger.journal_dir())?;
+    journal.variables(plan.jobs.max_jobs).iter().for_each(|(name, value)| variables.set(name, value));
+    let mut settings = plan.config_settings.clone();
+    if session.project.backend == "mesonpy" {
+        // Meson's editable build folder remembers its first compiler for good.
+        settings
+            .entry("build-dir".to_owned())
+            .or_insert_with(|| vec![format!("build/editable-{}", plan.view.id)]);
+    }
+    let settings: Vec<_> = settings
+        .iter()
+        .flat_map(|(key, values)| values.iter().map(move |value| format!("{key}={value}")))
+        .collect();
+    let command = session.provisioner().editable_install(&session.project.root, &settings, &variables)?;
+    let mut monitor = Monitor::new(session, plan, journal)?;
+    session.console.step(
+        &format!("Install {} into {}", session.project.name, plan.python.executable),
+        || {
+            let output = session.log.tail()?;
+            let status = command.run(&session.log, &mut |tree| monitor.look(tree))?;
+            monitor.catch_up()?;
+            if !status.success() {
+                bail!(monitor::explain(output, "the editable install failed")?.0);
+            }
+            Ok(())
+        },
+    )?;
+    monitor.summarise();
+    Ok(())
+}
+
+/// The `env` command with this run's options.
+fn env_command() -> String {
+    let mut args = std::env::args();
+    let program = args
+        .next()
+        .filter(|path| !path.ends_with("xtask"))
+        .map_or("cargo xtask".to_owned(), |path| quoted(&path));
+    let mut args: Vec<_> = args
+        .filter(|arg| !["--editable", "-e", "--json", "--verbose", "-v"].contains(&arg.as_str()))
+        .collect();
+    if let Some(task) = args.iter_mut().find(|arg| *arg == "setup") {
+        *task = "env".to_owned();
+    }
+    text::redact(&format!("{program} {}", text::join(args.iter().map(|arg| quoted(arg)), " ")))
+}
+
+fn quoted(word: &str) -> String {
+    shlex::try_quote(word).unwrap_or_default().into_owned()
+}

@@ -1,0 +1,42 @@
+//! `doctor`: what this machine has and lacks.
+
+use anyhow::Result;
+use gpuwheel_model::text;
+use serde_json::json;
+
+use crate::{
+    cli::BuildOptions,
+    output::{Console, describe},
+    session::Session,
+};
+
+pub(super) fn run(project: Option<&str>, options: &BuildOptions, console: &Console) -> Result<()> {
+    let session = Session::open(project, options, console)?;
+    let mut rows = describe::machine(&session.host);
+    rows.push(("cache", session.cache.root.to_string()));
+    let goal = if session.project.exists() { &session.project.name } else { "a CUDA project" };
+    let (mut to_fetch, mut warnings, mut problems) = (Vec::new(), Vec::new(), Vec::new());
+    match session.plan() {
+        Ok(plan) => {
+            to_fetch = plan.provision.into_iter().map(|need| need.title).collect();
+            warnings = plan.warnings;
+            rows.extend(warnings.iter().map(|warning| ("warning", warning.clone())));
+            rows.push(match to_fetch[..] {
+                [] => ("ready", format!("to build {goal}")),
+                _ => ("lacks", format!("{}; building {goal} fetches them", text::join(&to_fetch, ", "))),
+            });
+        }
+        Err(failure) => {
+            problems.push(
+                json!({ "cause": failure.cause, "message": failure.message, "remedy": failure.remedy }),
+            );
+            rows.extend([("problem", failure.message), ("remedy", failure.remedy)]);
+        }
+    }
+    let mut result = serde_json::to_value(&session.host)?;
+    result["to_fetch"] = to_fetch.into();
+    result["warnings"] = warnings.into();
+    result["problems"] = problems.into();
+    console.result(result, &describe::table(&rows));
+    Ok(())
+}

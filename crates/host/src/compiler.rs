@@ -1,0 +1,123 @@
+//! Host C and C++ compilers.
+
+use camino::{Utf8Path, Utf8PathBuf};
+use gpuwheel_model::{
+    Version,
+    launcher::{LauncherConfig, Program},
+};
+use serde::{Deserialize, Serialize};
+
+use crate::{COMPILER_CACHES, Variables, ask};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Family {
+    Gcc,
+    Clang,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Compiler {
+    pub family: Family,
+    pub version: Version,
+    pub cxx: Program,
+    pub cc: Program,
+    /// The C library whose headers it compiles against.
+    pub glibc: Option<Version>,
+    /// The variable that names it, or where it was found.
+    pub found_by: String,
+}
+
+impl std::fmt::Display for Compiler {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let name = if self.family == Family::Gcc { "g++" } else { "clang++" };
+        write!(f, "{name} {} at {}", self.version, self.cxx.path)
+    }
+}
+
+/// Each working C++ compiler once: those that variables name, the default, then newest first.
+pub(crate) fn find(variables: &Variables) -> Vec<Compiler> {
+    let named = ["CUDAHOSTCXX", "NVCC_CCBIN", "CXX"]
+        .into_iter()
+        .filter_map(|name| Some((program(variables.get(name)?, variables)?, name)));
+    let defaults = ["g++", "c++"].into_iter().filter_map(|name| Some((program(name, variables)?, "PATH")));
+    let versioned = |stem: &'static str| (7..=30).rev().map(move |major| format!("{stem}-{major}"));
+    let toolsets = ask::children("/opt/rh").into_iter().rev().map(|dir| format!("{dir}/root/usr/bin/g++"));
+    let others = versioned("g++").chain(toolsets).chain(["clang++".to_owned()]).chain(versioned("clang++"));
+    let others = others.filter_map(|name| Some((program(&name, variables)?, "PATH")));
+
+    let mut seen = Vec::new();
+    let mut candidates: Vec<_> = named.chain(defaults).chain(others).collect();
+    candidates.retain(|(program, _)| {
+        let real = program.path.canonicalize_utf8().ok();
+        let is_new = !seen.contains(&real);
+        seen.push(real);
+        is_new
+    });
+    let probed = ask::each(&candidates, |(cxx, found_by)| {
+        let mut compiler = probe(cxx.clone(), found_by, variables)?;
+        if *found_by == "CXX"
+            && let Some(cc) = variables.get("CC").and_then(|cc| program_as(cc, variables, |config| config.cc))
+        {
+            compiler.cc = cc;
+        }
+        Some(compiler)
+    });
+    probed.into_iter().flatten().collect()
+}
+
+fn program(value: &str, variables: &Variables) -> Option<Program> {
+    program_as(value, variables, |config| config.cxx)
+}
+
+/// The compiler that `value` means, behind any compiler cache or launcher of ours.
+fn program_as(
+    value: &str,
+    variables: &Variables,
+    behind_launcher: fn(LauncherConfig) -> Program,
+) -> Option<Program> {
+    let is_cache = |path: &Utf8Path| path.file_name().is_some_and(|name| COMPILER_CACHES.contains(&name));
+    let words = if Utf8Path::new(value).is_file() { vec![value.to_owned()] } else { shlex::split(value)? };
+    let mut words = words.into_iter().skip_while(|word| is_cache(Utf8Path::new(word)));
+    let name = words.next()?;
+    // ccache also poses as the compiler through links, and then looks further along PATH.
+    let is_real = |path: &Utf8PathBuf| path.canonicalize_utf8().is_ok_and(|real| !is_cache(&real));
+    let mut paths = variables.which_all(&name);
+    if !paths.is_empty() {
+        paths.extend(variables.which_all(Utf8Path::new(&name).file_name()?));
+    }
+    let path = paths.into_iter().find(is_real)?;
+    match LauncherConfig::beside(&path) {
+        Some(config) => config.ok().map(behind_launcher),
+        None => Some(Program { path, args: words.collect() }),
+    }
+}
+
+/// Asks the preprocessor, which also proves that the C++ part is installed.
+pub fn probe(cxx: Program, found_by: &str, variables: &Variables) -> Option<Compiler> {
+    let macros =
+        ask(&cxx.path, &["-dM", "-E", "-x", "c++", "-include", "features.h", "/dev/null"], variables).ok()?;
+    let value = |name: &str| {
+        let definition = format!("#define {name} ");
+        macros.lines().find_map(|line| line.strip_prefix(&definition)?.trim().parse().ok())
+    };
+    let version = |major, minor| Some(Version::new(value(major)?, value(minor)?));
+    let (family, compiler_version) = match version("__clang_major__", "__clang_minor__") {
+        Some(clang) => (Family::Clang, clang),
+        None => (Family::Gcc, version("__GNUC__", "__GNUC_MINOR__")?),
+    };
+    let cc = c_twin(&cxx.path).or_else(|| Some(program_as("cc", variables, |config| config.cc)?.path))?;
+    Some(Compiler {
+        family,
+        version: compiler_version,
+        cc: Program { path: cc, args: Vec::new() },
+        cxx,
+        glibc: version("__GLIBC__", "__GLIBC_MINOR__"),
+        found_by: found_by.to_owned(),
+    })
+}
+
+fn c_twin(cxx: &Utf8Path) -> Option<Utf8PathBuf> {
+    let name = cxx.file_name()?.replace("clang++", "clang").replace("g++", "gcc").replace("c++", "cc");
+    Some(cxx.with_file_name(name)).filter(|cc| cc != cxx && cc.is_file())
+}

@@ -1,0 +1,79 @@
+//! The NVIDIA driver and the GPUs it shows.
+
+use gpuwheel_model::{Version, cuda::Sm};
+use serde::{Deserialize, Serialize};
+
+use crate::{Variables, ask};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Driver {
+    pub version: Version,
+    /// Those that `CUDA_VISIBLE_DEVICES` leaves.
+    #[serde(default)]
+    pub gpus: Vec<Gpu>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Gpu {
+    pub name: String,
+    pub sm: Sm,
+}
+
+impl Driver {
+    pub fn probe(variables: &Variables) -> Option<Self> {
+        // WSL2 keeps it off the PATH of anything but a login shell.
+        let program =
+            variables.which("nvidia-smi").or_else(|| variables.which("/usr/lib/wsl/lib/nvidia-smi"))?;
+        let query = ["--query-gpu=index,uuid,driver_version,compute_cap,name", "--format=csv,noheader"];
+        // Here an empty value is not an unset one: it hides every GPU.
+        let visible =
+            variables.iter().find(|(name, _)| *name == "CUDA_VISIBLE_DEVICES").map(|(_, value)| value);
+        Self::parse(&ask(&program, &query, variables).ok()?, visible)
+    }
+
+    fn parse(table: &str, visible: Option<&str>) -> Option<Self> {
+        let mut driver = None;
+        for line in table.lines() {
+            let [index, uuid, version, capability, name] =
+                line.splitn(5, ',').map(str::trim).collect::<Vec<_>>()[..]
+            else {
+                continue;
+            };
+            let driver = driver.get_or_insert(Self { version: Version::find_in(version)?, gpus: Vec::new() });
+            // A MIG instance's name does not tell its parent GPU.
+            let names_it = |id: &str| {
+                id == index || id.starts_with("MIG-") || (id.starts_with("GPU-") && uuid.starts_with(id))
+            };
+            if visible.is_none_or(|ids| ids.split(',').map(str::trim).any(names_it))
+                && let Ok(sm) = capability.replace('.', "").parse()
+            {
+                driver.gpus.push(Gpu { name: name.to_owned(), sm });
+            }
+        }
+        driver
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const TABLE: &str = "0, GPU-aa11, 570.133.20, 9.0, NVIDIA H100 80GB HBM3\n1, GPU-bb22, 570.133.20, 12.0, NVIDIA GeForce RTX 5090\n";
+
+    fn gpus(visible: Option<&str>) -> Vec<u16> {
+        Driver::parse(TABLE, visible).unwrap().gpus.iter().map(|gpu| gpu.sm.number).collect()
+    }
+
+    #[test]
+    fn lists_only_the_visible_gpus() {
+        assert_eq!(gpus(None), [90, 120]);
+        assert_eq!(gpus(Some("1")), [120]);
+        assert_eq!(gpus(Some("GPU-aa")), [90]);
+        assert!(gpus(Some("")).is_empty() && gpus(Some("-1")).is_empty());
+    }
+
+    #[test]
+    fn a_complaint_is_no_driver() {
+        assert!(Driver::parse("NVIDIA-SMI has failed, sorry\n", None).is_none());
+    }
+}

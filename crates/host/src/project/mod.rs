@@ -1,0 +1,159 @@
+//! What a project's files say about how it builds. None of its code is run.
+
+mod setup_py;
+mod sources;
+mod switches;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Result, bail};
+use camino::{Utf8Path, Utf8PathBuf};
+use gpuwheel_model::{Cause, Failure, size, text};
+use serde::{Deserialize, Serialize};
+
+pub use sources::Sources;
+
+/// The largest project or configuration file that is read.
+pub const MAX_FILE_BYTES: u64 = 16 * size::MIB;
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Project {
+    pub root: Utf8PathBuf,
+    /// Normalised; the folder's name when no file states one.
+    pub name: String,
+    pub requires_python: Option<String>,
+    pub backend: String,
+    pub backend_path: Vec<String>,
+    /// Declared build requirements, and those that `setup.py` imports without declaring.
+    pub requires: Vec<String>,
+    /// Whether it compiles against torch.
+    pub uses_torch: bool,
+    pub uses_cmake: bool,
+    /// Whether scikit-build-core is told to keep its build folder between builds.
+    pub keeps_build_dir: bool,
+    /// Whether it turns Ninja off, and so compiles one file at a time.
+    pub compiles_serially: bool,
+    /// Variables that its `setup.py` reads to force a CUDA build from source.
+    pub cuda_variables: BTreeMap<String, String>,
+    /// Options of its `CMakeLists.txt` that turn CUDA on.
+    pub cuda_cmake_options: BTreeSet<String>,
+    pub sources: Sources,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "kebab-case")]
+struct PyProject {
+    build_system: Option<BuildSystem>,
+    project: Metadata,
+    tool: toml::Table,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "kebab-case")]
+struct BuildSystem {
+    requires: Vec<String>,
+    build_backend: Option<String>,
+    backend_path: Vec<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "kebab-case")]
+struct Metadata {
+    name: Option<String>,
+    requires_python: Option<String>,
+}
+
+impl Project {
+    /// False for the default value, which stands in when a task runs without a project.
+    pub fn exists(&self) -> bool {
+        !self.backend.is_empty()
+    }
+
+    pub fn is_at(dir: &Utf8Path) -> bool {
+        dir.join("pyproject.toml").is_file() || dir.join("setup.py").is_file()
+    }
+
+    pub fn read(root: &Utf8Path) -> Result<Self> {
+        if !Self::is_at(root) {
+            let message = format!("{root} is not a Python project: it has no pyproject.toml or setup.py");
+            bail!(Failure::new(
+                Cause::BadInput,
+                message,
+                "Name a project's folder, an sdist, a git URL or a requirement."
+            ));
+        }
+        let pyproject: PyProject = read_toml(&root.join("pyproject.toml"))?;
+        let setup = read_text(&root.join("setup.py"))?;
+        let cmake = read_text(&root.join("CMakeLists.txt"))?;
+        let metadata = read_text(&root.join("PKG-INFO"))? + &read_text(&root.join("setup.cfg"))?;
+
+        // PEP 517 and 518 give a project without these entries setuptools' legacy backend.
+        let build_system = pyproject.build_system.unwrap_or_else(|| BuildSystem {
+            requires: vec!["setuptools".to_owned()],
+            ..BuildSystem::default()
+        });
+        let backend =
+            build_system.build_backend.unwrap_or_else(|| "setuptools.build_meta:__legacy__".to_owned());
+        let mut requires = build_system.requires;
+        let imports = setup_py::imports(&setup);
+        if backend.starts_with("setuptools") {
+            requires.extend(setup_py::undeclared_requirements(&imports, &requires));
+        }
+        let sources = Sources::scan(root)?;
+        let requires_torch =
+            requires.iter().any(|requirement| text::split_requirement(requirement).0 == "torch");
+        let name =
+            pyproject.project.name.or_else(|| field(&metadata, "name")).or_else(|| setup_py::name(&setup));
+        Ok(Self {
+            root: root.to_owned(),
+            name: text::normalize_name(name.as_deref().or(root.file_name()).unwrap_or_default()),
+            requires_python: pyproject
+                .project
+                .requires_python
+                .or_else(|| field(&metadata, "requires-python")),
+            uses_torch: requires_torch || imports.contains("torch") || cmake.contains("find_package(Torch"),
+            uses_cmake: !cmake.is_empty() || sources.has_cmake_lists || backend.starts_with("scikit_build"),
+            keeps_build_dir: pyproject
+                .tool
+                .get("scikit-build")
+                .is_some_and(|table| table.get("build-dir").is_some()),
+            compiles_serially: setup.replace(' ', "").contains("use_ninja=False"),
+            cuda_variables: switches::variables(&setup),
+            cuda_cmake_options: switches::cmake_options(&cmake),
+            backend,
+            backend_path: build_system.backend_path,
+            requires,
+            sources,
+        })
+    }
+}
+
+/// The first `Name: x` or `name = x` line for `key`.
+fn field(metadata: &str, key: &str) -> Option<String> {
+    let mut fields = metadata.lines().filter_map(|line| line.split_once([':', '=']));
+    fields
+        .find(|(name, _)| name.trim_end().eq_ignore_ascii_case(key))
+        .map(|(_, value)| value.trim().to_owned())
+}
+
+/// A file that the user wrote; a missing one is empty.
+pub fn read_text(path: &Utf8Path) -> Result<String> {
+    let Some(metadata) = path.metadata().ok().filter(std::fs::Metadata::is_file) else {
+        return Ok(String::new());
+    };
+    if metadata.len() > MAX_FILE_BYTES {
+        let message = format!("{path} is larger than {}", size::human(MAX_FILE_BYTES));
+        bail!(Failure::new(Cause::BadInput, message, "Check that it is the file you meant."));
+    }
+    Ok(text::without_bom(&String::from_utf8_lossy(&fs_err::read(path)?)).to_owned())
+}
+
+pub fn read_toml<T: serde::de::DeserializeOwned>(path: &Utf8Path) -> Result<T> {
+    toml::from_str(&read_text(path)?).map_err(|error| {
+        let message = format!("cannot read {path}: {}", error.to_string().trim_end());
+        Failure::new(Cause::BadConfig, message, "Correct that line, and save the file as UTF-8 TOML.").into()
+    })
+}
+
+#[cfg(test)]
+mod tests;

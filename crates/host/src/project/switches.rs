@@ -1,0 +1,46 @@
+//! Finds the switches by which a project without a profile turns its CUDA build on.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+/// A switch with one of these words in its name does something other than enable CUDA.
+const OTHER_MEANINGS: [&str; 15] = [
+    "NO", "DISABLE", "SKIP", "WITHOUT", "ONLY", "STATIC", "SYSTEM", "TEST", "TESTS", "DEBUG", "CLANG",
+    "EXAMPLES", "BUNDLE", "BUNDLED", "VERBOSE",
+];
+
+fn enables_cuda(name: &str) -> bool {
+    let words: Vec<_> = name.split('_').collect();
+    let is_switch = matches!(
+        words[..],
+        [_, "CUDA"] | [.., "USE" | "WITH" | "ENABLE" | "BUILD" | "FORCE", "CUDA"] | [.., "CUDA", "ENABLED"]
+    );
+    is_switch && !words.iter().any(|word| OTHER_MEANINGS.contains(word))
+}
+
+/// Variables like `USE_CUDA` and `*_FORCE_BUILD`, each with the value that the script takes for yes.
+pub(super) fn variables(setup: &str) -> BTreeMap<String, String> {
+    let reads = setup.lines().filter(|line| line.contains("getenv") || line.contains("environ"));
+    let found = reads.filter_map(|line| {
+        let mut literals = line.split(['"', '\'']).skip(1).step_by(2);
+        let name = literals.find(|name| enables_cuda(name) || name.ends_with("FORCE_BUILD"))?;
+        let literals: Vec<_> = literals.collect();
+        let compared =
+            literals.iter().find(|word| ["1", "true", "on", "yes"].contains(&word.to_lowercase().as_str()));
+        let opposite_of_default = match literals.first().copied() {
+            Some("OFF") => "ON",
+            Some("FALSE") => "TRUE",
+            _ => "1",
+        };
+        Some((name.to_owned(), compared.copied().unwrap_or(opposite_of_default).to_owned()))
+    });
+    found.collect()
+}
+
+pub(super) fn cmake_options(cmake: &str) -> BTreeSet<String> {
+    let code: Vec<_> = cmake.lines().map(|line| line.split('#').next().unwrap_or_default()).collect();
+    let code = code.join("\n");
+    let calls = code.split('(').collect::<Vec<_>>();
+    let options = calls.windows(2).filter(|pair| pair[0].trim_end().to_lowercase().ends_with("option"));
+    let names = options.filter_map(|pair| pair[1].split_whitespace().next());
+    names.filter(|name| enables_cuda(name)).map(str::to_owned).collect()
+}

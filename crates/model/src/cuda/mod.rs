@@ -1,0 +1,9 @@
+//! CUDA's architectures and libraries.
+
+mod code;
+mod libraries;
+mod request;
+
+pub use code::{Code, Sm, Suffix};
+pub use libraries::{Library, is_gpu_library, is_vendor_library, libraries};
+pub use request::{ArchList, ArchRequest};

@@ -1,0 +1,97 @@
+//! Failures as users and scripts see them: an exit code, a cause and a remedy.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// The process's exit code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    BuildFailed = 1,
+    BadInput = 2,
+    Toolchain = 3,
+    OutOfMemory = 4,
+    ChecksFailed = 5,
+    Interrupted = 130,
+}
+
+/// The `error.cause` of JSON output.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Cause {
+    BadUsage,
+    BadConfig,
+    BadInput,
+    BuildFailed,
+    BuildIsolation,
+    CompilerCrash,
+    DiskFull,
+    DownloadFailed,
+    HostCompiler,
+    Interrupted,
+    IoError,
+    MissingHeader,
+    MissingLibrary,
+    MissingTool,
+    NoArch,
+    NoDeviceCode,
+    OutOfMemory,
+    StaleBuild,
+    ToolkitMismatch,
+    ToolkitNotFound,
+    TorchAbi,
+    UnsupportedArch,
+}
+
+impl Cause {
+    /// The exit code when gpuwheel itself, not the project's build, meets this cause.
+    fn exit(self) -> Exit {
+        match self {
+            Self::BadUsage | Self::BadConfig | Self::BadInput | Self::NoArch => Exit::BadInput,
+            Self::DownloadFailed
+            | Self::HostCompiler
+            | Self::MissingHeader
+            | Self::MissingLibrary
+            | Self::MissingTool
+            | Self::ToolkitMismatch
+            | Self::ToolkitNotFound
+            | Self::TorchAbi
+            | Self::UnsupportedArch => Exit::Toolchain,
+            Self::OutOfMemory => Exit::OutOfMemory,
+            Self::NoDeviceCode => Exit::ChecksFailed,
+            Self::Interrupted => Exit::Interrupted,
+            Self::BuildFailed
+            | Self::BuildIsolation
+            | Self::CompilerCrash
+            | Self::DiskFull
+            | Self::IoError
+            | Self::StaleBuild => Exit::BuildFailed,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Failure {
+    pub exit: Exit,
+    pub cause: Cause,
+    pub message: String,
+    pub remedy: String,
+}
+
+impl Failure {
+    pub fn new(cause: Cause, message: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self { exit: cause.exit(), cause, message: message.into(), remedy: remedy.into() }
+    }
+
+    pub fn with_exit(self, exit: Exit) -> Self {
+        Self { exit, ..self }
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Failure {}

@@ -1,0 +1,66 @@
+//! What the compiler launcher reads from the file beside it.
+
+use std::collections::BTreeMap;
+
+use camino::{Utf8Path, Utf8PathBuf};
+use serde::{Deserialize, Serialize};
+
+use crate::cuda::ArchRequest;
+
+/// An executable with this file beside it is a launcher.
+pub const CONFIG_FILE: &str = "gpuwheel-launcher.json";
+/// The name of the real nvcc in the view's `bin`, from where it reports the view as its home.
+pub const REAL_NVCC: &str = "nvcc-real";
+/// nvcc's `--threads`. It is a variable because a change must not force a rebuild.
+pub const THREADS_VARIABLE: &str = "GPUWHEEL_LAUNCHER_THREADS";
+pub const C_NAMES: [&str; 2] = ["gcc", "cc"];
+pub const CXX_NAMES: [&str; 2] = ["g++", "c++"];
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LauncherConfig {
+    pub cc: Program,
+    pub cxx: Program,
+    pub cuda: Option<CudaLaunch>,
+    pub rewrite: Rewrite,
+    /// The C++ standard that torch's headers need, as in `20`.
+    pub torch_standard: Option<u8>,
+    /// Added to every host compile and link, so that the toolkit is found.
+    pub compile_args: Vec<String>,
+    pub link_args: Vec<String>,
+    /// ccache and its like by name, each replaced by a pass-through.
+    pub compiler_caches: BTreeMap<String, Utf8PathBuf>,
+}
+
+impl LauncherConfig {
+    /// The configuration of the launcher at `executable`, if it is one.
+    pub fn beside(executable: &Utf8Path) -> Option<std::io::Result<Self>> {
+        let bytes = std::fs::read(executable.with_file_name(CONFIG_FILE)).ok()?;
+        Some(serde_json::from_slice(&bytes).map_err(Into::into))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Program {
+    pub path: Utf8PathBuf,
+    /// The flags of a value like `CC="gcc -pthread"`.
+    #[serde(default)]
+    pub args: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CudaLaunch {
+    /// The toolkit's own nvcc, outside the view.
+    pub nvcc: Utf8PathBuf,
+    pub requests: Vec<ArchRequest>,
+    /// The `sm_` numbers that this nvcc can compile.
+    pub supported: Vec<u16>,
+}
+
+/// How much of a project's compile commands may change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Rewrite {
+    Off,
+    Narrow,
+    ReplaceArchs,
+}

@@ -1,0 +1,50 @@
+//! The values that gpuwheel's crates share. Nothing here starts a process or
+//! writes a file.
+
+mod accelerator;
+pub mod cuda;
+mod failure;
+pub mod launcher;
+pub mod size;
+pub mod text;
+mod version;
+
+pub use accelerator::{AcceleratorRequest, Vendor};
+pub use failure::{Cause, Exit, Failure};
+pub use version::Version;
+
+use serde::{Serialize, de::DeserializeOwned};
+use sha2::{Digest, Sha256};
+
+/// Parses a data file that is compiled into the program.
+///
+/// # Panics
+/// When the file does not match `T`, which any test that uses it reveals.
+pub fn built_in<T: DeserializeOwned>(toml_text: &str) -> T {
+    toml::from_str(toml_text).expect("a built-in data file is invalid")
+}
+
+/// A short name that changes whenever `value` does, for folders in the cache.
+pub fn fingerprint(value: &impl Serialize) -> String {
+    let json = serde_json::to_vec(value).expect("fingerprinted values have string keys");
+    text::hex(&Sha256::digest(json)[..6])
+}
+
+/// Serialises a type as the text that its `Display` and `FromStr` agree on.
+macro_rules! serde_as_text {
+    ($type:ty) => {
+        impl serde::Serialize for $type {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                serializer.collect_str(self)
+            }
+        }
+
+        impl<'de> serde::Deserialize<'de> for $type {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                let text = String::deserialize(deserializer)?;
+                text.parse().map_err(serde::de::Error::custom)
+            }
+        }
+    };
+}
+pub(crate) use serde_as_text;

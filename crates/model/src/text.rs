@@ -1,0 +1,83 @@
+//! Small pieces of wording and naming.
+
+use std::fmt::Display;
+
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+pub fn join(items: impl IntoIterator<Item = impl Display>, separator: &str) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
+}
+
+/// `1 file`, `2 files`.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// A clause naming the known word nearest to `given`, or nothing when none is near.
+pub fn did_you_mean<'a>(given: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    known
+        .into_iter()
+        .map(|word| (strsim::damerau_levenshtein(given, word), word))
+        .filter(|(distance, word)| *distance <= 2 && *distance < word.len() / 2 + 1)
+        .min()
+        .map(|(_, word)| format!("; did you mean `{word}`?"))
+        .unwrap_or_default()
+}
+
+/// A distribution's name in the form that compares equal across spellings (PEP 503).
+pub fn normalize_name(name: &str) -> String {
+    let lower = name.to_lowercase();
+    join(lower.split(['-', '_', '.']).filter(|part| !part.is_empty()), "-")
+}
+
+/// Splits `Foo_Bar[x]>=1` into `foo-bar` and `[x]>=1`.
+pub fn split_requirement(requirement: &str) -> (String, &str) {
+    let requirement = requirement.trim();
+    let is_name = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
+    let (name, rest) = requirement.split_at(requirement.find(|c| !is_name(c)).unwrap_or(requirement.len()));
+    (normalize_name(name), rest.trim_start())
+}
+
+/// Hides the user name and password of every URL in `text`.
+pub fn redact(text: &str) -> String {
+    let mut pieces = text.split("://");
+    let mut shown = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        let authority = piece.split(['/', ' ']).next().unwrap_or_default();
+        shown += &match authority.rfind('@') {
+            Some(at) => format!("://***{}", &piece[at..]),
+            None => format!("://{piece}"),
+        };
+    }
+    shown
+}
+
+/// Editors on Windows begin UTF-8 files with a byte-order mark.
+pub fn without_bom(text: &str) -> &str {
+    text.strip_prefix('\u{feff}').unwrap_or(text)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn splits_a_requirement_under_any_spelling() {
+        assert_eq!(split_requirement(" Foo_.Bar[x] >=1"), ("foo-bar".into(), "[x] >=1"));
+        assert_eq!(split_requirement("torch"), ("torch".into(), ""));
+    }
+
+    #[test]
+    fn hides_credentials_but_not_revisions() {
+        assert_eq!(redact("git+https://me:p@ss@example.com/a@v1"), "git+https://***@example.com/a@v1");
+        assert_eq!(redact("https://example.com/a@v1"), "https://example.com/a@v1");
+    }
+
+    #[test]
+    fn suggests_only_near_words() {
+        assert_eq!(did_you_mean("arhc", ["arch", "out"]), "; did you mean `arch`?");
+        assert_eq!(did_you_mean("banana", ["arch", "out"]), "");
+    }
+}

@@ -1,0 +1,206 @@
+//! Finds each option's text in the first layer that has it.
+
+use std::collections::BTreeMap;
+
+use camino::{Utf8Path, Utf8PathBuf};
+use gpuwheel_host::Variables;
+use gpuwheel_model::{Cause, Failure, text};
+use toml::{Table, Value};
+
+/// Every option, with a value to show when the user's is wrong.
+const OPTIONS: [(&str, &str); 21] = [
+    ("accelerator", "auto, cpu, cuda or cuda12.9"),
+    ("arch", "\"8.0;9.0+PTX\", sm_90a, h100 or native"),
+    ("cache-dir", "a folder's path"),
+    ("conda-channel", "the URL of a conda-forge mirror"),
+    ("config-setting", "KEY=VALUE"),
+    ("env", "KEY=VALUE"),
+    ("job-memory", "3GiB or 512MiB"),
+    ("jobs", "a whole number from 1"),
+    ("memory", "12GiB or 512MiB"),
+    ("no-cache", "true or false"),
+    ("no-kernels", "true or false"),
+    ("no-provision", "true or false"),
+    ("no-rewrite", "true or false"),
+    ("offline", "true or false"),
+    ("out", "a folder's path"),
+    ("python", "\"3.12\" or an interpreter's path"),
+    ("replace-archs", "true or false"),
+    ("scheduler", "static"),
+    ("toolkit", "a toolkit's folder"),
+    ("torch", "\"2.9\", \"2.9.1+cu128\" or \">=2.8\""),
+    ("torch-index", "the URL of a package index"),
+];
+
+/// Options about the user's machine, on which a downloaded project has no say.
+const MACHINE_OPTIONS: [&str; 6] = ["cache-dir", "conda-channel", "out", "python", "toolkit", "torch-index"];
+const FILE_SCHEMA: i64 = 1;
+
+/// `gpuwheel.toml` or `pyproject.toml`.
+pub struct ConfigFile {
+    pub path: Utf8PathBuf,
+    pub document: Table,
+    pub downloaded: bool,
+}
+
+impl ConfigFile {
+    /// `[tool.gpuwheel]`, which people also paste into `gpuwheel.toml`, and that file's top level.
+    fn entries(&self) -> Result<Vec<(&String, &Value)>, String> {
+        let tools = self.document.get("tool").and_then(Value::as_table).into_iter().flatten();
+        let mut entries = Vec::new();
+        for (_, section) in tools.filter(|(name, _)| name.eq_ignore_ascii_case("gpuwheel")) {
+            entries.extend(section.as_table().ok_or("`tool.gpuwheel` is not a table")?);
+        }
+        if self.path.file_name() != Some("pyproject.toml") {
+            let has_section = !entries.is_empty();
+            entries.extend(self.document.iter().filter(|(key, _)| *key != "tool" || !has_section));
+        }
+        Ok(entries)
+    }
+}
+
+/// One layer's text for one option.
+pub(super) struct Given {
+    pub(super) values: Vec<String>,
+    pub(super) origin: String,
+    /// What a relative path starts from.
+    pub(super) base: Utf8PathBuf,
+    option: &'static str,
+    cause: Cause,
+}
+
+impl Given {
+    pub(super) fn refuse(&self, problem: impl std::fmt::Display) -> Failure {
+        let example =
+            OPTIONS.iter().find(|(name, _)| *name == self.option).map_or("", |(_, example)| example);
+        Failure::new(self.cause, format!("{}: {problem}", self.origin), format!("Give {example}."))
+    }
+}
+
+/// Each option's values, from the strongest layer to the weakest.
+pub(super) struct Layers {
+    given: BTreeMap<&'static str, Vec<Given>>,
+    pub(super) warnings: Vec<String>,
+}
+
+impl Layers {
+    pub(super) fn gather(
+        flags: &[(&str, String)],
+        variables: &Variables,
+        files: &[ConfigFile],
+        cwd: &Utf8Path,
+    ) -> Result<Self, Failure> {
+        let mut layers = Self { given: BTreeMap::new(), warnings: Vec::new() };
+        for (option, _) in OPTIONS {
+            let values = flags.iter().filter(|(name, _)| *name == option).map(|(_, value)| value.clone());
+            let from_flags = (values.collect(), format!("--{option}"), Cause::BadUsage);
+            let variable = variable_for(option);
+            let values = variables.get(&variable).map(|value| match option {
+                "env" | "config-setting" => shlex::split(value).unwrap_or_else(|| vec![value.to_owned()]),
+                _ => vec![value.to_owned()],
+            });
+            for (values, origin, cause) in
+                [from_flags, (values.unwrap_or_default(), variable, Cause::BadConfig)]
+            {
+                if !values.is_empty() {
+                    layers.push(Given { values, origin, base: cwd.to_owned(), option, cause });
+                }
+            }
+        }
+        layers.notice_misspelt(variables);
+        files.iter().try_for_each(|file| layers.add_file(file))?;
+        Ok(layers)
+    }
+
+    pub(super) fn all(&self, option: &str) -> &[Given] {
+        self.given.get(option).map_or(&[], Vec::as_slice)
+    }
+
+    fn push(&mut self, given: Given) {
+        self.given.entry(given.option).or_default().push(given);
+    }
+
+    fn notice_misspelt(&mut self, variables: &Variables) {
+        let known = OPTIONS.map(|(option, _)| variable_for(option));
+        for (name, _) in variables
+            .iter()
+            .filter(|(name, _)| name.starts_with("GPUWHEEL_") && !known.iter().any(|it| it == name))
+        {
+            let hint = text::did_you_mean(name, known.iter().map(String::as_str));
+            if !hint.is_empty() {
+                self.warnings.push(format!("{name} is ignored{hint}"));
+            }
+        }
+    }
+
+    fn add_file(&mut self, file: &ConfigFile) -> Result<(), Failure> {
+        let refuse = |problem: String, remedy: String| {
+            Failure::new(Cause::BadConfig, format!("{}: {problem}", file.path), remedy)
+        };
+        let mut seen = Vec::new();
+        for (key, value) in file
+            .entries()
+            .map_err(|problem| refuse(problem, "Write [tool.gpuwheel] above the keys.".to_owned()))?
+        {
+            let name = key.to_lowercase().replace('_', "-").replace("config-settings", "config-setting");
+            if name == "schema" {
+                if value.as_integer() != Some(FILE_SCHEMA) {
+                    return Err(refuse(
+                        format!("schema {value} is not one that this version reads"),
+                        format!("Upgrade gpuwheel, or write `schema = {FILE_SCHEMA}`."),
+                    ));
+                }
+                continue;
+            }
+            let names = OPTIONS.map(|(option, _)| option);
+            let Some(option) = names.into_iter().find(|option| *option == name) else {
+                let hint = text::did_you_mean(&name, names);
+                return Err(refuse(
+                    format!("unknown key `{key}`{hint}"),
+                    format!("The keys are {}.", names.join(", ")),
+                ));
+            };
+            if seen.contains(&option) {
+                return Err(refuse(format!("`{option}` is given twice"), "Keep one of them.".to_owned()));
+            }
+            seen.push(option);
+            if file.downloaded && MACHINE_OPTIONS.contains(&option) {
+                self.warnings.push(format!("`{key}` in a downloaded project's configuration is ignored"));
+                continue;
+            }
+            let origin = format!("`{key}` in {}", file.path);
+            let base = file.path.parent().unwrap_or(&file.path).to_owned();
+            let mut given = Given { values: Vec::new(), origin, base, option, cause: Cause::BadConfig };
+            given.values = texts(option, value).map_err(|problem| given.refuse(problem))?;
+            self.push(given);
+        }
+        Ok(())
+    }
+}
+
+fn variable_for(option: &str) -> String {
+    format!("GPUWHEEL_{}", option.to_uppercase().replace('-', "_"))
+}
+
+/// A TOML value as the words that would follow the flag.
+fn texts(option: &str, value: &Value) -> Result<Vec<String>, String> {
+    match value {
+        Value::String(text) => Ok(vec![text.clone()]),
+        // TOML reads 3.10 as 3.1, and no architecture has a two-digit minor.
+        Value::Float(_) if option != "arch" => Err("a number with a decimal point needs quotes".to_owned()),
+        Value::Array(items) => {
+            Ok(items.iter().map(|item| texts(option, item)).collect::<Result<Vec<_>, _>>()?.concat())
+        }
+        Value::Table(table) if ["env", "config-setting"].contains(&option) => {
+            let mut pairs = Vec::new();
+            for (key, value) in table {
+                // An unquoted `cmake.verbose = true` is a nested table.
+                let joiner = if value.is_table() { '.' } else { '=' };
+                pairs.extend(texts(option, value)?.iter().map(|rest| format!("{key}{joiner}{rest}")));
+            }
+            Ok(pairs)
+        }
+        Value::Table(_) => Err("a table is not expected here".to_owned()),
+        scalar => Ok(vec![scalar.to_string()]),
+    }
+}

@@ -1,0 +1,111 @@
+//! The CUDA releases that can be provisioned, and what ages with them.
+
+use std::sync::LazyLock;
+
+use gpuwheel_host::{Shelf, cuda::Toolkit};
+use gpuwheel_model::{Version, built_in, cuda::ArchRequest};
+use serde::Deserialize;
+
+use crate::{Need, Product, draft::Draft, need::conda_platform};
+
+pub(super) static CATALOG: LazyLock<Catalog> =
+    LazyLock::new(|| built_in(include_str!("../../data/cuda.toml")));
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub(super) struct Catalog {
+    pub(super) default_archs: Vec<ArchRequest>,
+    pypi_extras: Vec<String>,
+    conda_packages: Vec<String>,
+    drivers: Vec<DriverBranch>,
+    glibc_clashes: Vec<GlibcClash>,
+    #[serde(rename = "release")]
+    pub(super) releases: Vec<Release>,
+}
+
+#[derive(Deserialize)]
+struct DriverBranch {
+    branch: u32,
+    cuda: Version,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct GlibcClash {
+    glibc: Version,
+    fixed_in: Version,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub(super) struct Release {
+    pub(super) version: Version,
+    source: Source,
+    max_gcc: u32,
+    pub(super) archs: Vec<u16>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Source {
+    Pypi,
+    Conda,
+}
+
+impl Catalog {
+    /// The newest CUDA that a driver is known to run.
+    pub(super) fn cuda_of_driver(&self, driver: Version) -> Version {
+        self.drivers.iter().rfind(|it| it.branch <= driver.major).map_or(Version::new(11, 0), |it| it.cuda)
+    }
+
+    pub(super) fn clashing_glibc(&self, cuda: Version) -> Option<Version> {
+        self.glibc_clashes.iter().filter(|clash| cuda < clash.fixed_in).map(|clash| clash.glibc).min()
+    }
+}
+
+impl Release {
+    /// The toolkit as it is expected to be, and how to fetch it.
+    pub(super) fn provisioned(&self, draft: &Draft) -> (Toolkit, Need) {
+        let version = self.version;
+        let (title, dir) =
+            (format!("CUDA {version}"), draft.cache.entry(Shelf::Toolkits, &format!("cuda-{version}")));
+        let (root, libraries, need) = match self.source {
+            Source::Pypi => {
+                let requirement = format!("cuda-toolkit[{}]=={version}.*", CATALOG.pypi_extras.join(","));
+                (
+                    dir.join(format!("nvidia/cu{}", version.major)),
+                    ["nvtx".to_owned()].into(),
+                    Need::from_pypi(title, dir, vec![requirement]),
+                )
+            }
+            Source::Conda => {
+                let platform = conda_platform(&draft.host.machine);
+                let packages =
+                    CATALOG.conda_packages.iter().map(|name| name.replace("{platform}", &platform));
+                (
+                    dir.clone(),
+                    [].into(),
+                    Need::from_conda(
+                        title,
+                        dir,
+                        packages.chain([format!("cuda-version={version}")]).collect(),
+                    ),
+                )
+            }
+        };
+        let toolkit = Toolkit {
+            version,
+            found_by: "provisioned".to_owned(),
+            nvcc: root.join("bin/nvcc"),
+            archs: self.archs.clone(),
+            max_gcc: Some(self.max_gcc),
+            max_clang: None,
+            bin_dirs: Vec::new(),
+            layers: Vec::new(),
+            libraries,
+            stamp: String::new(),
+            root: root.clone(),
+        };
+        (toolkit, need.yielding(Product::CudaToolkit { root }))
+    }
+}

@@ -1,0 +1,286 @@
+//! Chooses one toolkit, and says why each of the others lost.
+
+use std::cmp::Reverse;
+
+use gpuwheel_host::{
+    Stocked,
+    cuda::{BY_OPTION, FIRST_CHOICE, Rejected, Toolkit},
+};
+use gpuwheel_model::{
+    Cause, Failure, Version,
+    cuda::{ArchRequest, Suffix},
+    text,
+};
+
+use super::catalog::{CATALOG, Release};
+use crate::{config::Setting, draft::Draft};
+
+/// What a toolkit has to fit.
+pub(super) struct Demand<'a> {
+    version: Option<Setting<Version>>,
+    archs: &'a [ArchRequest],
+    archs_origin: String,
+    /// The newest CUDA that the installed driver runs.
+    driver: Option<Version>,
+    /// The CUDA that the project's torch was built with.
+    pub(super) torch: Option<Version>,
+}
+
+impl<'a> Demand<'a> {
+    pub(super) fn new(draft: &Draft, archs: &'a [ArchRequest]) -> Self {
+        let version = draft
+            .config
+            .accelerator
+            .as_ref()
+            .and_then(|it| Some(Setting { value: it.value.version?, origin: it.origin.clone() }));
+        let driver = draft.host.cuda.driver.as_ref().map(|driver| CATALOG.cuda_of_driver(driver.version));
+        Self { version, archs, archs_origin: draft.origins["archs"].clone(), driver, torch: None }
+    }
+
+    /// The CUDA version that a private torch must be built for, if not the `default` index's.
+    pub(super) fn version_for_torch(&self, given: Option<&Toolkit>, default: Version) -> Option<Version> {
+        if let Some(stated) = &self.version {
+            return Some(stated.value);
+        }
+        if let Some(toolkit) = given {
+            return Some(toolkit.version).filter(|version| version.major != default.major);
+        }
+        let usable = self
+            .fitting_releases()
+            .map(|release| release.version)
+            .filter(|version| self.driver_runs(*version));
+        let usable: Vec<_> = usable.collect();
+        // PyTorch keeps building for the oldest CUDA that it supports the longest.
+        usable.iter().min().copied().filter(|_| usable.iter().all(|version| version.major != default.major))
+    }
+
+    /// Within a major version, a newer toolkit's cubins load on an older driver.
+    fn driver_runs(&self, version: Version) -> bool {
+        self.driver.is_none_or(|driver| version.major <= driver.major)
+    }
+
+    fn misfit(&self, version: Version, archs: &[u16]) -> Option<(Cause, String)> {
+        if let Some(stated) = self.version.as_ref().filter(|stated| stated.value != version) {
+            return Some((
+                Cause::ToolkitMismatch,
+                format!("it is CUDA {version}, and {} asks for {}", stated.origin, stated.value),
+            ));
+        }
+        if let Some(torch) = self.torch.filter(|torch| torch.major != version.major) {
+            return Some((
+                Cause::ToolkitMismatch,
+                format!("it is CUDA {version}, and torch was built with CUDA {torch}"),
+            ));
+        }
+        let knows = |suffix| match suffix {
+            Suffix::Plain => true,
+            Suffix::Specific => version >= Version::new(12, 0),
+            Suffix::Family => version >= Version::new(12, 9),
+        };
+        let lacking = self.archs.iter().find(|it| !archs.contains(&it.sm.number) || !knows(it.sm.suffix))?;
+        Some((
+            Cause::UnsupportedArch,
+            format!("CUDA {version} cannot compile for {} (from {})", lacking.sm.dotted(), self.archs_origin),
+        ))
+    }
+
+    fn fitting_releases(&self) -> impl Iterator<Item = &'static Release> {
+        CATALOG.releases.iter().filter(|release| self.misfit(release.version, &release.archs).is_none())
+    }
+
+    /// The release to provision: nearest to torch's, else the first that the driver runs in full.
+    fn best_release(&self) -> Option<&'static Release> {
+        self.fitting_releases().min_by_key(|Release { version, .. }| {
+            let from_torch = self.torch.map(|torch| (version.minor.abs_diff(torch.minor), *version < torch));
+            let beyond_driver = self.driver.filter(|driver| version > driver).map(|_| *version);
+            (from_torch, beyond_driver)
+        })
+    }
+}
+
+/// The toolkit that `--toolkit` names.
+pub(super) fn given<'a>(draft: &Draft<'a>) -> Result<Option<&'a Toolkit>, Failure> {
+    let Some(Setting { value: path, origin }) = &draft.config.toolkit else { return Ok(None) };
+    let facts = &draft.host.cuda;
+    let found = facts.toolkits.iter().find(|it| it.found_by == BY_OPTION || it.root == *path);
+    found.map(Some).ok_or_else(|| {
+        let reason = facts
+            .unusable
+            .iter()
+            .find(|it| it.path == *path)
+            .map_or("the described host has none there", |it| &it.reason);
+        let remedy =
+            "Name the folder that holds bin/nvcc, or drop the option to have a toolkit found or fetched.";
+        Failure::new(
+            Cause::ToolkitNotFound,
+            format!("{path} (from {origin}) is not a CUDA toolkit: {reason}"),
+            remedy,
+        )
+    })
+}
+
+pub(super) fn choose(draft: &mut Draft, demand: &Demand) -> Result<Toolkit, Failure> {
+    let toolkit = match given(draft)? {
+        Some(toolkit) => match demand.misfit(toolkit.version, &toolkit.archs) {
+            Some((cause, reason)) => {
+                return Err(Failure::new(
+                    cause,
+                    format!("the toolkit {} does not fit: {reason}", toolkit.root),
+                    remedy(cause, demand),
+                ));
+            }
+            None => toolkit.clone(),
+        },
+        None => search(draft, demand)?,
+    };
+    let version = toolkit.version;
+    if let Some(torch) = demand.torch.filter(|torch| *torch != version) {
+        draft.warnings.push(format!(
+            "torch was built with CUDA {torch} and the toolkit is {version}; that usually works"
+        ));
+    }
+    if let Some(driver) = demand.driver.filter(|_| !demand.driver_runs(version)) {
+        draft.warnings.push(format!(
+            "this machine's driver runs CUDA up to {driver}, so it cannot run a CUDA {version} wheel"
+        ));
+    }
+    draft.came_from("toolkit", toolkit.found_by.as_str());
+    Ok(toolkit)
+}
+
+fn search(draft: &mut Draft, demand: &Demand) -> Result<Toolkit, Failure> {
+    let facts = &draft.host.cuda;
+    let best_release = demand.best_release();
+    let is_stocked = |release: &&Release| draft.stocked(&release.provisioned(draft).1).is_some();
+    // What the cache happens to hold decides only when nothing may be fetched.
+    let release = match draft.provisioning_ban() {
+        Some(_) => best_release.filter(is_stocked).or_else(|| demand.fitting_releases().find(is_stocked)),
+        None => best_release,
+    };
+    let fitting =
+        facts.toolkits.iter().enumerate().filter(|(_, it)| demand.misfit(it.version, &it.archs).is_none());
+    let installed = fitting.min_by_key(|(position, it)| {
+        // Variables and PATH come in the user's own order; folders come newest first.
+        let place = if it.found_by == "standard folder" { usize::MAX } else { *position };
+        (
+            it.found_by != FIRST_CHOICE,
+            demand.torch.is_some_and(|torch| torch != it.version),
+            !demand.driver_runs(it.version),
+            place,
+            Reverse(it.version),
+        )
+    });
+    let is_outrun = |it: &Toolkit| {
+        !demand.driver_runs(it.version) && release.is_some_and(|release| demand.driver_runs(release.version))
+    };
+    let installed = installed.map(|(_, it)| it).filter(|it| it.found_by == FIRST_CHOICE || !is_outrun(it));
+
+    let mut losers = facts.unusable.clone();
+    for loser in facts.toolkits.iter().filter(|it| installed.is_none_or(|winner| winner.nvcc != it.nvcc)) {
+        let reason = demand
+            .misfit(loser.version, &loser.archs)
+            .map_or_else(|| why_second(loser, installed, demand), |(_, reason)| reason);
+        losers.push(Rejected { path: loser.root.clone(), found_by: loser.found_by.clone(), reason });
+    }
+    let toolkit = match (installed, release) {
+        (Some(toolkit), _) => toolkit.clone(),
+        (None, Some(release)) => {
+            let (expected, need) = release.provisioned(draft);
+            match draft.require(need) {
+                Some(Stocked::CudaToolkit(toolkit)) => toolkit.clone(),
+                _ => expected,
+            }
+        }
+        (None, None) => return Err(none_fits(draft, demand, &losers)),
+    };
+    if let Some(named) = losers.iter().find(|it| it.found_by == FIRST_CHOICE) {
+        draft.warnings.push(format!("{FIRST_CHOICE}={} is not used: {}", named.path, named.reason));
+    }
+    draft.passed_over.extend(losers);
+    Ok(toolkit)
+}
+
+fn why_second(loser: &Toolkit, winner: Option<&Toolkit>, demand: &Demand) -> String {
+    let version = loser.version;
+    match winner {
+        Some(winner) if winner.found_by == FIRST_CHOICE => {
+            format!("CUDA {version} fits too, but {FIRST_CHOICE} comes first")
+        }
+        Some(winner) if demand.torch == Some(winner.version) && version != winner.version => {
+            format!("it is CUDA {version}, and {} matches torch exactly", winner.version)
+        }
+        Some(winner) if demand.driver_runs(version) => {
+            format!("CUDA {version} fits too, but {} ({}) comes first", winner.version, winner.found_by)
+        }
+        _ => format!("the installed driver cannot run CUDA {version}"),
+    }
+}
+
+fn none_fits(draft: &Draft, demand: &Demand, losers: &[Rejected]) -> Failure {
+    let passed_over: String = losers.iter().map(|loser| format!("\n  {loser}")).collect();
+    let not_found = |message: String, remedy: String| {
+        Failure::new(Cause::ToolkitNotFound, message + &passed_over, remedy)
+    };
+    if let Some((release, ban)) = demand.best_release().zip(draft.provisioning_ban()) {
+        let places = "CUDA_HOME and its like, PATH, conda, pip, /usr/local, /opt and /usr";
+        let failure = not_found(
+            format!("found no CUDA toolkit that fits in {places}"),
+            format!("Drop {ban} to have CUDA {} fetched, or name one with --toolkit.", release.version),
+        );
+        let misfit = draft.host.cuda.toolkits.iter().find_map(|it| demand.misfit(it.version, &it.archs));
+        return Failure { cause: misfit.map_or(failure.cause, |(cause, _)| cause), ..failure };
+    }
+    // The release that the user would expect is the one whose fault to report.
+    let stated = demand.version.as_ref().map(|it| it.value);
+    let is_expected = |it: &&Release| {
+        stated.map_or(demand.torch.is_none_or(|torch| torch.major == it.version.major), |stated| {
+            stated == it.version
+        })
+    };
+    let installed = draft
+        .host
+        .cuda
+        .toolkits
+        .iter()
+        .filter(|it| Some(it.version) == stated)
+        .map(|it| (it.version, &it.archs));
+    let mut expected =
+        installed.chain(CATALOG.releases.iter().filter(is_expected).map(|it| (it.version, &it.archs)));
+    match expected.find_map(|(version, archs)| demand.misfit(version, archs)) {
+        Some((cause, reason)) => {
+            Failure::new(cause, format!("no CUDA toolkit fits: {reason}{passed_over}"), remedy(cause, demand))
+        }
+        None => {
+            let mut versions: Vec<_> = CATALOG.releases.iter().map(|release| release.version).collect();
+            versions.sort();
+            let wanted = text::join(stated.or(demand.torch), "");
+            not_found(
+                format!("CUDA {wanted} is not installed and cannot be fetched"),
+                format!(
+                    "Install it and name it with --toolkit, or use one of {}.",
+                    text::join(versions, ", ")
+                ),
+            )
+        }
+    }
+}
+
+fn remedy(cause: Cause, demand: &Demand) -> String {
+    let unbound = Demand { version: None, archs_origin: String::new(), torch: None, ..*demand };
+    match (cause, demand.torch, unbound.best_release()) {
+        (Cause::UnsupportedArch, None, Some(release)) => {
+            format!("Use `--accelerator cuda{}`, or change --arch.", release.version)
+        }
+        (Cause::UnsupportedArch, Some(_), Some(release)) => {
+            format!("Use a torch built for CUDA {}, or change --arch.", release.version.major)
+        }
+        (Cause::UnsupportedArch, _, None) => {
+            "No one CUDA release builds that list: correct --arch, or build separate wheels.".to_owned()
+        }
+        (_, Some(torch), _) => format!(
+            "Use a CUDA {} toolkit, such as `--accelerator cuda{torch}`, or a matching torch through --torch.",
+            torch.major
+        ),
+        _ => "Drop --toolkit or the version in --accelerator.".to_owned(),
+    }
+}

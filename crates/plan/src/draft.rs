@@ -1,0 +1,72 @@
+//! What the planning steps gather as they go.
+
+use std::{collections::BTreeMap, ops::Deref};
+
+use gpuwheel_host::{Stocked, cuda::Rejected};
+
+use crate::{Inputs, Need, Profile};
+
+pub(crate) struct Draft<'a> {
+    inputs: &'a Inputs<'a>,
+    pub(crate) profile: &'static Profile,
+    pub(crate) needs: Vec<Need>,
+    pub(crate) passed_over: Vec<Rejected>,
+    pub(crate) origins: BTreeMap<&'static str, String>,
+    pub(crate) warnings: Vec<String>,
+}
+
+impl<'a> Deref for Draft<'a> {
+    type Target = Inputs<'a>;
+
+    fn deref(&self) -> &Inputs<'a> {
+        self.inputs
+    }
+}
+
+impl<'a> Draft<'a> {
+    pub(crate) fn new(inputs: &'a Inputs<'a>) -> Self {
+        let profile = Profile::of(&inputs.project.name);
+        let warnings = inputs.config.warnings.iter().chain(&profile.note).cloned().collect();
+        Self {
+            inputs,
+            profile,
+            needs: Vec::new(),
+            passed_over: Vec::new(),
+            origins: BTreeMap::new(),
+            warnings,
+        }
+    }
+
+    pub(crate) fn uses_torch(&self) -> bool {
+        self.profile.uses_torch.unwrap_or(self.project.uses_torch) || self.config.torch.is_some()
+    }
+
+    /// A variable as the build would see it: from `--env`, else from the environment.
+    pub(crate) fn user_variable(&self, name: &str) -> Option<&'a str> {
+        let given = self.inputs.config.env.get(name).map(String::as_str).filter(|value| !value.is_empty());
+        given.or_else(|| self.inputs.host.variables.get(name))
+    }
+
+    /// The option that forbids fetching toolkits, if one does.
+    pub(crate) fn provisioning_ban(&self) -> Option<&'static str> {
+        let offline = self.config.offline.then_some("--offline");
+        self.config.no_provision.then_some("--no-provision").or(offline)
+    }
+
+    pub(crate) fn stocked(&self, need: &Need) -> Option<&'a Stocked> {
+        self.inputs.host.provisioned.get(need.dir.file_name()?)
+    }
+
+    /// What the cache holds for `need`; when it holds nothing, the need joins the plan.
+    pub(crate) fn require(&mut self, need: Need) -> Option<&'a Stocked> {
+        let stocked = self.stocked(&need);
+        if stocked.is_none() {
+            self.needs.push(need);
+        }
+        stocked
+    }
+
+    pub(crate) fn came_from(&mut self, value: &'static str, origin: impl Into<String>) {
+        self.origins.insert(value, origin.into());
+    }
+}

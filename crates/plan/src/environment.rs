@@ -1,0 +1,251 @@
+//! The variables and backend settings that tell every build system the same thing.
+
+use std::collections::BTreeMap;
+
+use camino::Utf8PathBuf;
+use gpuwheel_host::{Shelf, python::Python, torch::Torch};
+use gpuwheel_model::{Version, fingerprint, launcher::THREADS_VARIABLE, text};
+
+use crate::{Jobs, Need, View, cuda::CudaPlan, draft::Draft};
+
+/// Older ones lack C++20 for CUDA, or the `a` and `f` architectures.
+const OLDEST_CMAKE: Version = Version::new(4, 1);
+const OLDEST_NINJA: Version = Version::new(1, 10);
+
+/// Variables that reach the compiler without appearing in the project's files.
+const FLAG_VARIABLES: [&str; 9] = [
+    "CFLAGS",
+    "CXXFLAGS",
+    "CPPFLAGS",
+    "LDFLAGS",
+    "CUDAFLAGS",
+    "CPATH",
+    "NVCC_FLAGS",
+    "NVCC_APPEND_FLAGS",
+    "NVCC_PREPEND_FLAGS",
+];
+
+/// Outer caches cannot see what the launcher changes, so they would serve other targets' objects.
+const CACHES_OFF: [&str; 3] = ["CCACHE_DISABLE", "SCCACHE_RECACHE", "TORCH_NO_COMPILER_WRAPPER"];
+
+pub(crate) struct Environment {
+    set: BTreeMap<String, String>,
+    settings: BTreeMap<String, Vec<String>>,
+}
+
+/// The name and value of `-DNAME:TYPE=VALUE`.
+pub(crate) fn cmake_definition(word: &str) -> Option<(&str, &str)> {
+    let (name, value) = word.strip_prefix("-D")?.split_once('=')?;
+    Some((name.split(':').next()?, value))
+}
+
+impl Environment {
+    /// The user's own settings, and the switches that make this project build for the accelerator.
+    pub(crate) fn for_project(draft: &mut Draft, cuda: Option<&CudaPlan>) -> Self {
+        let (profile, project) = (draft.profile, draft.project);
+        let mut environment =
+            Self { set: draft.config.env.clone(), settings: draft.config.config_settings.clone() };
+        for name in FLAG_VARIABLES {
+            environment
+                .set
+                .extend(draft.user_variable(name).map(|value| (name.to_owned(), value.to_owned())));
+        }
+        let switches = if cuda.is_some() { &profile.cuda } else { &profile.cpu };
+        let (mut variables, mut options) = (profile.env.clone(), switches.cmake.clone());
+        variables.extend(switches.env.clone());
+        if !profile.is_known() {
+            variables.extend(
+                project
+                    .cuda_variables
+                    .clone()
+                    .into_iter()
+                    .filter(|(name, _)| cuda.is_some() || name.ends_with("FORCE_BUILD")),
+            );
+            options.extend(
+                project
+                    .cuda_cmake_options
+                    .iter()
+                    .map(|name| (name.clone(), if cuda.is_some() { "ON" } else { "OFF" }.to_owned())),
+            );
+        }
+        draft.came_from(
+            "switches",
+            if profile.is_known() { "the project's profile" } else { "the project's own files" },
+        );
+
+        let archs = cuda.map(|cuda| cuda.project_list(&profile.cuda.archs)).unwrap_or_default();
+        for (name, template) in variables {
+            let ours = template.replace("{archs}", &archs);
+            let value = match draft
+                .user_variable(&name)
+                .filter(|users| *users != ours && !template.contains("{threads}"))
+            {
+                Some(users) if ours == template => {
+                    draft
+                        .warnings
+                        .push(format!("{name}={users} is kept, although this build would set it to {ours}"));
+                    users.to_owned()
+                }
+                Some(users) => {
+                    draft
+                        .warnings
+                        .push(format!("{name}={users} is overridden by {}", draft.origins["archs"]));
+                    ours
+                }
+                None => ours,
+            };
+            environment.set.insert(name, value);
+        }
+        let (fixed, mut derived): (BTreeMap<_, _>, BTreeMap<_, _>) =
+            options.into_iter().partition(|(_, value)| !value.contains("{archs}"));
+        derived.values_mut().for_each(|value| *value = value.replace("{archs}", &archs));
+        derived.extend(cuda.map(|cuda| ("CMAKE_CUDA_ARCHITECTURES".to_owned(), cuda.cmake_list())));
+        environment.set_cmake_args(draft, &fixed, &derived);
+        environment
+    }
+
+    /// The user's arguments, then `defaults` that they do not define, then `forced`.
+    fn set_cmake_args(
+        &mut self,
+        draft: &Draft,
+        defaults: &BTreeMap<String, String>,
+        forced: &BTreeMap<String, String>,
+    ) {
+        let users = draft.user_variable("CMAKE_ARGS").unwrap_or_default();
+        let mut words =
+            shlex::split(users).unwrap_or_else(|| users.split_whitespace().map(str::to_owned).collect());
+        let bypasses_view = |name: &str| {
+            name.starts_with("CMAKE_")
+                && (name.ends_with("_COMPILER_LAUNCHER") || name == "CMAKE_CUDA_COMPILER")
+        };
+        words.retain(|word| {
+            cmake_definition(word).is_none_or(|(name, _)| !forced.contains_key(name) && !bypasses_view(name))
+        });
+        for (name, value) in defaults.iter().chain(forced) {
+            if !words.iter().filter_map(|word| cmake_definition(word)).any(|(defined, _)| defined == name) {
+                words.push(format!("-D{name}={value}"));
+            }
+        }
+        // Some readers split at spaces and keep quotes, so quote only what has to be.
+        let quoted = words.iter().map(|word| match shlex::try_quote(word) {
+            Ok(quoted) if word.contains([' ', '"', '\'', '\\']) => quoted,
+            _ => word.into(),
+        });
+        self.put("CMAKE_ARGS", text::join(quoted, " "));
+    }
+
+    /// Covers what is set so far: all that shapes the objects, and no job count.
+    pub(crate) fn fingerprint(&self) -> String {
+        let shaping: Vec<_> = self.set.iter().filter(|(name, _)| *name != "MAX_JOBS").collect();
+        fingerprint(&(shaping, &self.settings))
+    }
+
+    pub(crate) fn point_at(
+        &mut self,
+        draft: &mut Draft,
+        view: &View,
+        python: &Python,
+        torch: Option<&Torch>,
+        cuda: Option<&CudaPlan>,
+    ) {
+        self.put("CC", view.command("gcc"));
+        self.put("CXX", view.command("g++"));
+        CACHES_OFF.iter().for_each(|name| self.put(name, "1"));
+        // CMake 4 otherwise refuses projects that ask for less.
+        self.put(
+            "CMAKE_POLICY_VERSION_MINIMUM",
+            draft.user_variable("CMAKE_POLICY_VERSION_MINIMUM").unwrap_or("3.5"),
+        );
+        if draft
+            .user_variable("DIST_EXTRA_CONFIG")
+            .is_none_or(|file| draft.cache.is_shell_addition(file.into()))
+        {
+            self.put("DIST_EXTRA_CONFIG", view.dir.join(View::SETUPTOOLS_CONFIG));
+        }
+        if draft.project.keeps_build_dir {
+            self.put("SKBUILD_BUILD_DIR", view.build_dir());
+        }
+        let chosen_python =
+            draft.config.python.as_ref().and_then(|_| Some(python.executable.parent()?.to_owned()));
+        let path =
+            [view.bin()].into_iter().chain(tool_dirs(draft, torch.is_some())).chain(chosen_python).collect();
+        self.prepend(draft, "PATH", path);
+
+        let Some(cuda) = cuda else { return };
+        cuda.variables(view).into_iter().for_each(|(name, value)| self.put(name, value));
+        self.prepend(draft, "LIBRARY_PATH", vec![view.dir.join("lib64"), view.dir.join("lib64/stubs")]);
+        // torch loads its own copies of these libraries, and breaks when others come first.
+        if torch.is_none() {
+            self.prepend(draft, "LD_LIBRARY_PATH", vec![view.dir.join("lib64")]);
+        }
+    }
+
+    pub(crate) fn limit(&mut self, draft: &Draft, jobs: &Jobs) {
+        let threads = jobs.nvcc_threads.to_string();
+        for (_, value) in self.set.iter_mut().filter(|(name, _)| draft.profile.cuda.env.contains_key(*name)) {
+            *value = value.replace("{threads}", &threads);
+        }
+        for name in ["MAX_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL", "MESON_NUM_PROCESSES"] {
+            self.put(name, jobs.max_jobs);
+        }
+        self.put(THREADS_VARIABLE, &threads);
+        if !draft.profile.cuda.env.contains_key("NVCC_THREADS") {
+            self.put("NVCC_THREADS", &threads);
+        }
+        if draft.project.backend == "mesonpy" {
+            self.settings.entry("compile-args".to_owned()).or_default().push(format!("-j{}", jobs.max_jobs));
+        }
+    }
+
+    /// The variables to set, those to unset, and the backend's settings.
+    pub(crate) fn finish(
+        mut self,
+        draft: &Draft,
+    ) -> (BTreeMap<String, String>, Vec<String>, BTreeMap<String, Vec<String>>) {
+        let launchers = ["C", "CXX", "CUDA"].map(|language| format!("CMAKE_{language}_COMPILER_LAUNCHER"));
+        let unwanted =
+            launchers.iter().chain(&draft.profile.unset).map(String::as_str).chain(["NVCC_CCBIN", "NVCC"]);
+        let unset = unwanted
+            .filter(|name| draft.host.variables.get(name).is_some() && !self.set.contains_key(*name))
+            .map(str::to_owned)
+            .collect();
+        if self.set["CMAKE_ARGS"].is_empty() && draft.user_variable("CMAKE_ARGS").is_none() {
+            self.set.remove("CMAKE_ARGS");
+        }
+        (self.set, unset, self.settings)
+    }
+
+    fn put(&mut self, name: &str, value: impl ToString) {
+        self.set.insert(name.to_owned(), value.to_string());
+    }
+
+    fn prepend(&mut self, draft: &Draft, name: &str, dirs: Vec<Utf8PathBuf>) {
+        let entries = dirs.into_iter().map(String::from).chain(draft.user_variable(name).map(str::to_owned));
+        self.put(name, text::join(entries, ":"));
+    }
+}
+
+/// The folders of cmake and ninja, where the project uses one and the machine's will not do.
+fn tool_dirs(draft: &mut Draft, with_torch: bool) -> Vec<Utf8PathBuf> {
+    let project = draft.project;
+    let needs_cmake = project.uses_cmake || !project.exists();
+    let needs_ninja = needs_cmake || with_torch || project.backend == "mesonpy";
+    let tools =
+        [("cmake", needs_cmake, OLDEST_CMAKE, "cmake/data/bin"), ("ninja", needs_ninja, OLDEST_NINJA, "bin")];
+    let mut dirs = Vec::new();
+    for (name, is_needed, oldest, bin) in tools {
+        let installed = draft.host.tools.get(name);
+        let need = Need::from_pypi(
+            name,
+            draft.cache.entry(Shelf::Packages, name),
+            vec![format!("{name}>={oldest}")],
+        );
+        let must_make_do =
+            installed.is_some() && draft.provisioning_ban().is_some() && draft.stocked(&need).is_none();
+        if is_needed && installed.is_none_or(|tool| tool.version < oldest) && !must_make_do {
+            dirs.push(need.dir.join(bin));
+            draft.require(need);
+        }
+    }
+    dirs
+}

@@ -1,0 +1,147 @@
+//! Turns configuration and facts into a plan. Planning starts no process and
+//! touches no file, so a plan for any machine can be made and tested on any other.
+
+mod accelerator;
+mod compiler;
+pub mod config;
+mod cuda;
+mod draft;
+mod environment;
+mod jobs;
+mod need;
+mod profile;
+mod python;
+mod torch;
+mod view;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use camino::Utf8PathBuf;
+use gpuwheel_host::{
+    Cache, Host, Os, compiler::Compiler, cuda::Rejected, project::Project, python::Python, torch::Torch,
+};
+use gpuwheel_model::{
+    Cause, Failure, Vendor, Version,
+    cuda::{ArchRequest, Code},
+    text,
+};
+use serde::Serialize;
+
+pub use cuda::cuda_requests;
+pub use jobs::Jobs;
+pub use need::{Need, Product, TorchIndex};
+pub use profile::Profile;
+pub use view::{CudaView, View};
+
+use crate::{config::Config, draft::Draft, environment::Environment};
+
+pub struct Inputs<'a> {
+    pub config: &'a Config,
+    pub host: &'a Host,
+    pub project: &'a Project,
+    pub cache: &'a Cache,
+    /// Identifies the executable that becomes the launcher.
+    pub launcher_stamp: &'a str,
+    /// CUDA libraries that earlier builds of this project failed without.
+    pub learned_libraries: &'a BTreeSet<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Plan {
+    pub accelerator: Accelerator,
+    pub archs: Vec<Code>,
+    #[serde(skip)]
+    pub requests: Vec<ArchRequest>,
+    pub jobs: Jobs,
+    pub python: Python,
+    /// The torch to compile against; absent while it is still to be provisioned.
+    pub torch: Option<Torch>,
+    /// Likewise absent while it is still to be provisioned.
+    pub compiler: Option<Compiler>,
+    /// Toolkits and compilers that lost, and why.
+    pub passed_over: Vec<Rejected>,
+    /// What must be fetched first, in order. Each one changes the facts, and so the plan.
+    pub provision: Vec<Need>,
+    pub view: View,
+    /// The project's build requirements, less torch.
+    pub build_requires: Vec<String>,
+    pub config_settings: BTreeMap<String, Vec<String>>,
+    pub env: BTreeMap<String, String>,
+    pub unset: Vec<String>,
+    /// Whether a profile or the configuration says that the project has no kernels.
+    pub no_kernels: bool,
+    /// Where each value came from.
+    pub origins: BTreeMap<&'static str, String>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Accelerator {
+    pub kind: Vendor,
+    pub version: Option<Version>,
+    /// The real toolkit, not the view.
+    pub root: Option<Utf8PathBuf>,
+}
+
+pub fn plan(inputs: &Inputs) -> Result<Plan, Failure> {
+    let Inputs { config, host, project, .. } = *inputs;
+    if host.os != Os::Linux {
+        let message = format!("building on {:?} is not supported", host.os);
+        return Err(Failure::new(Cause::ToolkitNotFound, message, "Build on Linux, or in WSL2."));
+    }
+    let mut draft = Draft::new(inputs);
+    let python = python::check(&mut draft)?;
+    let (kind, torch, cuda) = match accelerator::choose(&mut draft, python)? {
+        Vendor::Cpu => (Vendor::Cpu, torch::choose(&mut draft, python, |_| Some("cpu".to_owned()))?, None),
+        Vendor::Cuda => {
+            let (torch, cuda) = cuda::plan(&mut draft, python)?;
+            (Vendor::Cuda, torch, Some(cuda))
+        }
+        other => {
+            let message =
+                format!("{other} builds are not supported (chosen by {})", draft.origins["accelerator"]);
+            return Err(Failure::new(
+                Cause::ToolkitNotFound,
+                message,
+                "Use `--accelerator cuda` or `--accelerator cpu`.",
+            ));
+        }
+    };
+    let compiler_limits = cuda.as_ref().map(cuda::CudaPlan::compiler_limits);
+    let compiler = compiler::choose(&mut draft, compiler_limits, torch.as_ref())?;
+    let requests = cuda.as_ref().map(|cuda| cuda.requests.clone()).unwrap_or_default();
+    let jobs = jobs::size(&mut draft, requests.len(), torch.is_some())?;
+
+    let mut environment = Environment::for_project(&mut draft, cuda.as_ref());
+    let view =
+        View::new(&draft, cuda.as_ref(), &compiler, python, torch.as_ref(), &environment.fingerprint());
+    environment.point_at(&mut draft, &view, python, torch.as_ref(), cuda.as_ref());
+    environment.limit(&draft, &jobs);
+    let (env, unset, config_settings) = environment.finish(&draft);
+
+    let is_torch = |requirement: &&String| text::split_requirement(requirement).0 == "torch";
+    let is_ready = |path: &Utf8PathBuf| !draft.needs.iter().any(|need| path.starts_with(&need.dir));
+    Ok(Plan {
+        accelerator: Accelerator {
+            kind,
+            version: cuda.as_ref().map(|cuda| cuda.toolkit.version),
+            root: cuda.map(|cuda| cuda.toolkit.root),
+        },
+        archs: ArchRequest::all_codes(&requests),
+        requests,
+        jobs,
+        python: python.clone(),
+        torch: torch.filter(|torch| is_ready(&torch.site_dir)),
+        compiler: Some(compiler).filter(|compiler| is_ready(&compiler.cxx.path)),
+        view,
+        build_requires: project.requires.iter().filter(|it| !is_torch(it)).cloned().collect(),
+        config_settings,
+        env,
+        unset,
+        no_kernels: config.no_kernels || draft.profile.no_kernels,
+        passed_over: draft.passed_over,
+        provision: draft.needs,
+        origins: draft.origins,
+        warnings: draft.warnings,
+    })
+}

@@ -1,0 +1,145 @@
+//! Which torch a project compiles against: the user's, or a private one.
+
+use std::str::FromStr;
+
+use gpuwheel_host::{Shelf, Stocked, python::Python, torch::Torch};
+use gpuwheel_model::{Failure, Vendor, Version, built_in, fingerprint, text};
+use pep440_rs::VersionSpecifiers;
+use serde::Deserialize;
+
+use crate::{Need, Product, TorchIndex, draft::Draft};
+
+/// The user's torch, where the build is to use it.
+fn installed<'a>(draft: &Draft, python: &'a Python) -> Option<&'a Torch> {
+    let wants_private = draft.config.torch.is_some() || draft.config.torch_index.is_some();
+    python.torch.as_ref().filter(|_| draft.uses_torch() && !wants_private)
+}
+
+/// The vendor of the project's torch, where that is settled before the accelerator is.
+pub(crate) fn known_vendor(draft: &Draft, python: &Python) -> Option<Vendor> {
+    let named = || {
+        named_backend(draft)
+            .filter(|_| draft.uses_torch())
+            .and_then(|backend| build_of(&backend))
+            .map(|(vendor, _)| vendor)
+    };
+    installed(draft, python).map(|torch| torch.vendor).or_else(named)
+}
+
+/// `backend_for` is told the CUDA version of the default index's build, and names a
+/// `--torch-backend` when that build is not the right one.
+pub(crate) fn choose(
+    draft: &mut Draft,
+    python: &Python,
+    backend_for: impl Fn(Version) -> Option<String>,
+) -> Result<Option<Torch>, Failure> {
+    if !draft.uses_torch() {
+        return Ok(None);
+    }
+    let declared = declared_range(draft);
+    if let Some(torch) = installed(draft, python) {
+        if pep440_rs::Version::from_str(&torch.version).is_ok_and(|version| !declared.contains(&version)) {
+            let name = &draft.project.name;
+            draft.warnings.push(format!(
+                "{name} asks for torch{declared} but {} is installed; --torch chooses another",
+                torch.version
+            ));
+        }
+        draft.came_from("torch", format!("installed in {}", torch.site_dir));
+        return Ok(Some(torch.clone()));
+    }
+
+    let range = draft.config.torch.as_ref().map_or(declared, |it| it.value.clone());
+    let default_cuda = default_index_cuda(&range);
+    let backend = named_backend(draft).or_else(|| backend_for(default_cuda));
+    let index = match (&draft.config.torch_index, &backend) {
+        (Some(url), _) => TorchIndex::Url(url.value.clone()),
+        (None, Some(backend)) if build_of(backend) != Some((Vendor::Cuda, Some(default_cuda))) => {
+            TorchIndex::Backend(backend.clone())
+        }
+        _ => TorchIndex::Default,
+    };
+    let mut requirement = format!("torch{range}");
+    let source = match &index {
+        TorchIndex::Default => {
+            // The default index's files have no local version.
+            requirement = requirement.replace(&format!("+cu{}", default_cuda.compact()), "");
+            "the default index".to_owned()
+        }
+        TorchIndex::Backend(backend) => format!("PyTorch's {backend} index"),
+        TorchIndex::Url(url) => text::redact(url),
+    };
+    let why = draft.config.torch.as_ref().map(|it| &it.origin).or(draft
+        .config
+        .torch_index
+        .as_ref()
+        .map(|it| &it.origin));
+    draft.came_from(
+        "torch",
+        format!("private, from {source}; {}", why.map_or("none is installed", String::as_str)),
+    );
+
+    let dir = draft
+        .cache
+        .entry(Shelf::Packages, &format!("torch-{}", fingerprint(&(&requirement, &index, &python.abi))));
+    let need = Need::from_pypi(format!("{requirement} from {source}"), dir.clone(), vec![requirement]);
+    if let Some(Stocked::Torch(torch)) = draft.require(need.yielding(Product::Torch { index })) {
+        return Ok(Some(torch.clone()));
+    }
+    let (vendor, cuda) = backend.as_deref().and_then(build_of).unwrap_or((Vendor::Cuda, Some(default_cuda)));
+    Ok(Some(Torch { version: range.to_string(), site_dir: dir, vendor, cuda, ..Torch::default() }))
+}
+
+/// The versions that the project's build requirements allow, where they say so without a marker.
+fn declared_range(draft: &Draft) -> VersionSpecifiers {
+    let requirements = draft.project.requires.iter().map(|requirement| text::split_requirement(requirement));
+    let mut ranges = requirements
+        .filter(|(name, _)| name == "torch")
+        .filter_map(|(_, rest)| VersionSpecifiers::from_str(rest).ok());
+    ranges.next().unwrap_or_else(VersionSpecifiers::empty)
+}
+
+/// The `cu128` of `--torch 2.9.1+cu128` or of `--torch-index .../cu128`.
+fn named_backend(draft: &Draft) -> Option<String> {
+    let local =
+        draft.config.torch.as_ref().and_then(|it| Some(it.value.to_string().split_once('+')?.1.to_owned()));
+    let folder = draft
+        .config
+        .torch_index
+        .as_ref()
+        .and_then(|it| Some(it.value.trim_end_matches('/').rsplit('/').next()?.to_owned()));
+    [local, folder].into_iter().flatten().find(|name| build_of(name).is_some())
+}
+
+fn build_of(backend: &str) -> Option<(Vendor, Option<Version>)> {
+    let request: gpuwheel_model::AcceleratorRequest = backend.parse().ok()?;
+    Some((request.vendor?, request.version.filter(|_| request.vendor == Some(Vendor::Cuda))))
+}
+
+/// The CUDA version of the newest release in `range` on the default index.
+fn default_index_cuda(range: &VersionSpecifiers) -> Version {
+    #[derive(Deserialize)]
+    struct Table {
+        release: Vec<Release>,
+    }
+    #[derive(Deserialize)]
+    struct Release {
+        from: Version,
+        cuda: Version,
+    }
+    let releases = built_in::<Table>(include_str!("../data/torch.toml")).release;
+    let newest = &releases[releases.len() - 1];
+    let named = range.iter().filter_map(|specifier| Version::find_in(&specifier.version().to_string())).max();
+    let allows = |series: &Version| {
+        let mut patches =
+            (0..3).map(|patch| pep440_rs::Version::new([series.major, series.minor, patch].map(u64::from)));
+        patches.any(|version| range.contains(&version))
+    };
+    // An exact pin with a local part matches no plain version, but names its series.
+    let series = (0..=newest.from.minor)
+        .rev()
+        .map(|minor| Version::new(newest.from.major, minor))
+        .find(allows)
+        .or(named);
+    series.and_then(|series| releases.iter().rfind(|release| release.from <= series)).unwrap_or(newest).cuda
+}

@@ -1,0 +1,68 @@
+"""Installs conda-forge packages: conda_install.py PREFIX CACHE SPEC..."""
+
+import asyncio
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+CHANNEL = "conda-forge"
+
+
+def conda_settings() -> "dict[str, Any]":
+    """What the user's conda or mamba would read, later files and variables winning."""
+    files = ["/etc/conda/.condarc", "~/.config/conda/.condarc", "~/.conda/.condarc", "~/.condarc"]
+    files += ["~/.mambarc", os.environ.get("CONDARC", ""), os.environ.get("MAMBARC", "")]
+    settings: dict[str, Any] = {}
+    for path in (Path(name).expanduser() for name in files):
+        if path.is_file():
+            settings.update(yaml.safe_load(path.read_text(encoding="utf-8-sig")) or {})
+    for key in ("channel_alias", "ssl_verify"):
+        for name in (f"CONDA_{key.upper()}", f"MAMBA_{key.upper()}"):
+            if os.environ.get(name):
+                settings[key] = os.environ[name]
+    return settings
+
+
+def channel(settings: "dict[str, Any]") -> str:
+    base = (settings.get("custom_channels") or {}).get(CHANNEL) or settings.get("channel_alias")
+    configured = f"{base.rstrip('/')}/{CHANNEL}" if base else CHANNEL
+    return os.environ.get("GPUWHEEL_CONDA_CHANNEL") or configured
+
+
+async def install(source: str, prefix: Path, cache: Path, specs: "list[str]") -> None:
+    # Imported only now, after the variables that it reads are set.
+    import rattler
+
+    records = await rattler.solve(
+        [source],
+        specs,
+        gateway=rattler.Gateway(cache_dir=cache / "repodata"),
+        virtual_packages=rattler.VirtualPackage.detect(),
+    )
+    print("Installing", *sorted(record.file_name for record in records), flush=True)
+    await rattler.install(records, prefix, cache_dir=cache / "packages", show_progress=False)
+
+
+def main() -> int:
+    prefix, cache, *specs = sys.argv[1:]
+    try:
+        settings = conda_settings()
+        bundle = os.path.expanduser(str(settings.get("ssl_verify")))
+        if os.path.isfile(bundle):
+            os.environ["SSL_CERT_FILE"] = bundle
+        for scheme, proxy in (settings.get("proxy_servers") or {}).items():
+            if scheme in ("http", "https"):
+                os.environ[f"{scheme.upper()}_PROXY"] = proxy
+        asyncio.run(install(channel(settings), Path(prefix), Path(cache), specs))
+    except Exception as error:
+        print(f"{type(error).__name__}: {error}", flush=True)
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
+    # rattler's threads can crash an interpreter that shuts down normally.
+    os._exit(main())

@@ -1,0 +1,65 @@
+"""Downloads one file: download.py DESTINATION LIMIT_BYTES [SHA256], from $GPUWHEEL_URL."""
+
+import hashlib
+import os
+import ssl
+import sys
+from urllib.parse import unquote, urlsplit
+
+import requests
+
+INDEX_VARIABLES = ("UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_INDEX", "UV_EXTRA_INDEX_URL")
+
+
+def credentials(url: str) -> "tuple[str, str] | None":
+    """Those of the index on the same server; requests itself reads the URL's and ~/.netrc."""
+    wanted = urlsplit(url)
+    for name in INDEX_VARIABLES:
+        for index in map(urlsplit, os.environ.get(name, "").split()):
+            server = (index.scheme, index.hostname, index.port)
+            if index.username and server == (wanted.scheme, wanted.hostname, wanted.port):
+                return unquote(index.username), unquote(index.password or "")
+    return None
+
+
+def trust(url: str) -> "str | bool":
+    parts = urlsplit(url)
+    insecure = os.environ.get("UV_INSECURE_HOST", "").split()
+    if parts.hostname in insecure or f"{parts.hostname}:{parts.port}" in insecure:
+        return False
+    return ssl.get_default_verify_paths().cafile or True
+
+
+def download(url: str, destination: str, limit: int) -> str:
+    response = requests.get(
+        url,
+        auth=credentials(url),
+        cert=os.environ.get("SSL_CLIENT_CERT"),
+        headers={"Accept-Encoding": "identity"},
+        stream=True,
+        timeout=int(os.environ.get("UV_HTTP_TIMEOUT", "60")),
+        verify=trust(url),
+    )
+    response.raise_for_status()
+    digest = hashlib.sha256()
+    with open(destination, "wb") as file:
+        while chunk := response.raw.read(1 << 20):
+            digest.update(chunk)
+            file.write(chunk)
+            if file.tell() > limit:
+                sys.exit(f"the file is larger than {limit} bytes")
+    return digest.hexdigest()
+
+
+def main() -> None:
+    destination, limit, *expected = sys.argv[1:]
+    try:
+        actual = download(os.environ["GPUWHEEL_URL"], destination, int(limit))
+    except OSError as error:
+        sys.exit(str(error))
+    if expected and expected != [actual]:
+        sys.exit(f"its SHA-256 is {actual}, not {expected[0]}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,75 @@
+//! A stand-in `libcuda.so` to link against, for toolkits that ship none.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use camino::{Utf8Path, Utf8PathBuf};
+use gpuwheel_host::{Shelf, children};
+use gpuwheel_model::{Cause, Failure, fingerprint, launcher::Program};
+
+use crate::{Provisioner, reword};
+
+/// `CUDA_ERROR_STUB_LIBRARY`, which NVIDIA's own stub returns too.
+const STUB_ERROR: u8 = 34;
+
+impl Provisioner<'_> {
+    /// Compiles a library with every driver function that the headers in `include` declare.
+    pub(crate) fn driver_stub(&self, include: &Utf8Path, cc: &Program) -> Result<Utf8PathBuf> {
+        let mut names = BTreeSet::new();
+        for header in children(include).iter().filter(|path| path.file_name().is_some_and(is_driver_header)) {
+            names.extend(functions(&String::from_utf8_lossy(&fs_err::read(header)?)));
+        }
+        let dir = self.cache.entry(Shelf::Programs, &format!("libcuda-{}", fingerprint(&names)));
+        let (source, library) = (dir.join("stub.c"), dir.join("libcuda.so"));
+        self.once(&dir, || {
+            let aliases = names.iter().flat_map(|name| {
+                ["", "_ptds", "_ptsz"]
+                    .map(|stream| format!("int {name}{stream}(void) __attribute__((alias(\"stub\")));\n"))
+            });
+            fs_err::write(
+                &source,
+                format!(
+                    "static int stub(void) {{ return {STUB_ERROR}; }}\n{}",
+                    aliases.collect::<BTreeSet<_>>().into_iter().collect::<String>()
+                ),
+            )?;
+            let words = [
+                cc.path.as_str(),
+                "-shared",
+                "-fPIC",
+                "-nostdlib",
+                "-Wl,-soname,libcuda.so.1",
+                source.as_str(),
+                "-o",
+                library.as_str(),
+            ];
+            self.run("compile a stub of the driver library", &words, self.variables).map_err(|error| {
+                reword(error, |failure| {
+                    Failure::new(
+                        Cause::HostCompiler,
+                        failure.message,
+                        "Point CC and CXX at a working compiler.",
+                    )
+                })
+            })
+        })?;
+        Ok(library)
+    }
+}
+
+fn is_driver_header(name: &str) -> bool {
+    ["cuda.h", "cudaEGL.h", "cudaGL.h", "cudaProfiler.h", "cudaVDPAU.h"].contains(&name)
+}
+
+/// The declared names, and the versioned ones that macros put in their place.
+fn functions(header: &str) -> Vec<String> {
+    let lines =
+        header.lines().filter(|line| line.contains("CUDAAPI") || line.trim_start().starts_with("#define cu"));
+    let words = lines.flat_map(|line| line.split(|c: char| !c.is_ascii_alphanumeric() && c != '_'));
+    words
+        .filter(|word| {
+            word.strip_prefix("cu").is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_uppercase()))
+        })
+        .map(str::to_owned)
+        .collect()
+}

@@ -1,0 +1,150 @@
+//! Turns what the user named into a folder of sources.
+
+mod fetch;
+mod unpack;
+
+use camino::{Utf8Path, Utf8PathBuf};
+use gpuwheel_model::{Cause, Failure, text};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Source {
+    Directory(Utf8PathBuf),
+    Archive(Utf8PathBuf),
+    ArchiveUrl(String),
+    Git { url: String, revision: Option<String>, subdirectory: Option<String> },
+    Requirement(String),
+}
+
+const ARCHIVE_ENDINGS: [&str; 4] = [".tar.gz", ".tgz", ".tar", ".zip"];
+
+fn is_archive(name: &str) -> bool {
+    ARCHIVE_ENDINGS.iter().any(|ending| name.to_lowercase().ends_with(ending))
+}
+
+fn bad_input(problem: String) -> Failure {
+    let remedy = "Name a project's folder, an sdist (.tar.gz or .zip), a git URL, or a requirement such as causal-conv1d==1.7.0.";
+    Failure::new(Cause::BadInput, problem, remedy)
+}
+
+impl Source {
+    pub fn parse(given: &str) -> Result<Self, Failure> {
+        if let Ok(path) = Utf8Path::new(given).canonicalize_utf8() {
+            return Self::at(path, given);
+        }
+        let (name, rest) = text::split_requirement(given);
+        // PEP 508's `name @ url`.
+        if let Some(url) = rest.strip_prefix('@').filter(|url| url.contains("://")) {
+            return Self::parse(url.trim());
+        }
+        if given.contains("://") || given.starts_with("git@") {
+            return Self::at_url(given);
+        }
+        if given.contains('/') || given.starts_with('.') || is_archive(given) || given.ends_with(".whl") {
+            return Err(bad_input(format!("{given} does not exist")));
+        }
+        let starts_well = given.starts_with(|c: char| c.is_ascii_alphanumeric());
+        if name.is_empty()
+            || !starts_well
+            || given.contains(char::is_control)
+            || !(rest.is_empty() || rest.starts_with(['[', '=', '<', '>', '~', '!']))
+        {
+            return Err(bad_input(format!("`{given}` is neither a path nor a requirement")));
+        }
+        Ok(Self::Requirement(given.trim().to_owned()))
+    }
+
+    fn at(path: Utf8PathBuf, given: &str) -> Result<Self, Failure> {
+        match (path.file_name(), path.parent()) {
+            _ if path.is_dir() => Ok(Self::Directory(path)),
+            (Some("pyproject.toml" | "setup.py"), Some(dir)) => Ok(Self::Directory(dir.to_owned())),
+            (Some(name), _) if is_archive(name) && path.is_file() => Ok(Self::Archive(path)),
+            _ => Err(bad_input(format!("{given} is not a source archive"))),
+        }
+    }
+
+    fn at_url(given: &str) -> Result<Self, Failure> {
+        let (url, fragment) = given.split_once('#').unwrap_or((given, ""));
+        if let Some(path) = url.strip_prefix("file://") {
+            let found = Utf8Path::new(path)
+                .canonicalize_utf8()
+                .map_err(|_| bad_input(format!("{path} does not exist")))?;
+            return Self::at(found, path);
+        }
+        if url.starts_with("http") && is_archive(url.split('?').next().unwrap_or(url)) {
+            return Ok(Self::ArchiveUrl(given.to_owned()));
+        }
+        let url = url.strip_prefix("git+").unwrap_or(url);
+        // An `@` before the path belongs to the user's name.
+        let host_start = url.find("://").map_or(0, |at| at + 3);
+        let path_start = url[host_start..]
+            .find(if host_start == 0 { ':' } else { '/' })
+            .map_or(url.len(), |at| host_start + at);
+        let (url, revision) = match url[path_start..].split_once('@') {
+            Some((path, revision)) => (&url[..path_start + path.len()], Some(revision)),
+            None => (url, None),
+        };
+        let subdirectory = fragment.split('&').find_map(|part| part.strip_prefix("subdirectory="));
+        let escapes =
+            subdirectory.is_some_and(|dir| dir.starts_with('/') || dir.split('/').any(|part| part == ".."));
+        if escapes || revision.is_some_and(|revision| revision.is_empty() || revision.starts_with('-')) {
+            return Err(bad_input(format!(
+                "{} has an invalid revision or subdirectory",
+                text::redact(given)
+            )));
+        }
+        Ok(Self::Git {
+            url: url.to_owned(),
+            revision: revision.map(str::to_owned),
+            subdirectory: subdirectory.map(str::to_owned),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn git(url: &str, revision: Option<&str>, subdirectory: Option<&str>) -> Source {
+        Source::Git {
+            url: url.into(),
+            revision: revision.map(Into::into),
+            subdirectory: subdirectory.map(Into::into),
+        }
+    }
+
+    #[test]
+    fn tells_the_kinds_apart() {
+        for (given, expected) in [
+            ("causal-conv1d==1.7.0", Source::Requirement("causal-conv1d==1.7.0".into())),
+            (
+                "https://example.com/a-1.tar.gz#sha256=00",
+                Source::ArchiveUrl("https://example.com/a-1.tar.gz#sha256=00".into()),
+            ),
+            ("https://example.com/o/r", git("https://example.com/o/r", None, None)),
+            ("git@example.com:o/r.git@v1", git("git@example.com:o/r.git", Some("v1"), None)),
+            (
+                "a @ git+ssh://git@example.com/r@dev/x#subdirectory=hopper",
+                git("ssh://git@example.com/r", Some("dev/x"), Some("hopper")),
+            ),
+            ("git+file:///srv/r@main", git("file:///srv/r", Some("main"), None)),
+        ] {
+            assert_eq!(Source::parse(given).unwrap(), expected);
+        }
+    }
+
+    #[test]
+    fn a_mistyped_path_is_never_looked_up_on_an_index() {
+        for bad in [
+            "",
+            "./nowhere",
+            "no/where",
+            "nowhere.tar.gz",
+            "-r x",
+            "a b",
+            "a==1\n-e .",
+            "git+https://example.com/r@--upload-pack=x",
+        ] {
+            assert_eq!(Source::parse(bad).unwrap_err().cause, Cause::BadInput, "{bad}");
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! Rewrites a command for nvcc.
+
+use std::collections::BTreeSet;
+
+use camino::Utf8Path;
+use gpuwheel_model::{
+    launcher::{C_NAMES, CXX_NAMES, CudaLaunch, LauncherConfig, Rewrite},
+    text,
+};
+
+use super::{
+    Rewritten,
+    command_line::{Argument, CommandLine},
+    narrow::{self, Narrowed},
+    standard,
+    targets::{self, Target},
+};
+use crate::journal::Compile;
+
+const HOST_COMPILER: [&str; 2] = ["-ccbin", "--compiler-bindir"];
+const THREADS: [&str; 2] = ["-t", "--threads"];
+/// These write one target's code to a file that the project names after that target.
+const ONE_TARGET_MODES: [&str; 10] = [
+    "-ptx",
+    "--ptx",
+    "-cubin",
+    "--cubin",
+    "-optix-ir",
+    "--optix-ir",
+    "-ltoir",
+    "--ltoir",
+    "-E",
+    "--preprocess",
+];
+
+pub(super) fn rewrite(
+    args: Vec<String>,
+    config: &LauncherConfig,
+    cuda: &CudaLaunch,
+    bin: &Utf8Path,
+    threads: Option<usize>,
+) -> Rewritten {
+    let mut line = CommandLine(CommandLine::parse(args).0.into_iter().flat_map(open_options_file).collect());
+    if !line.has_inputs() && !line.has_any(&["-optf", "--options-file"]) {
+        return Rewritten { args: line.into_words(), compile: None };
+    }
+    let mut compile = line.compile();
+    let mut notes = Compile::default();
+    set_host_compiler(&mut line, config, bin);
+    notes.changes.extend(standard::raise(&mut line, config));
+    if config.rewrite != Rewrite::Off
+        && !line.has_any(&ONE_TARGET_MODES)
+        && let Some(listed) = targets::read(&line)
+    {
+        let Narrowed { targets, serves_none } = match config.rewrite {
+            Rewrite::ReplaceArchs => narrow::exactly(&cuda.requests),
+            _ => narrow::narrow(&listed, &cuda.requests, &cuda.supported),
+        };
+        notes.serves_none = serves_none;
+        if let Some(change) = describe(&listed, &targets) {
+            notes.changes.push(change);
+            targets::replace(&mut line, &targets);
+        }
+        let passes = targets.iter().map(|target| target.code.sm()).collect::<BTreeSet<_>>().len();
+        notes
+            .changes
+            .extend(threads.and_then(|threads| set_threads(&mut line, threads.clamp(1, passes.max(1)))));
+    }
+    if let Some(compile) = &mut compile {
+        (compile.changes, compile.serves_none) = (notes.changes, notes.serves_none);
+    }
+    Rewritten { args: line.into_words(), compile }
+}
+
+/// Puts an options file's content in its place, if it holds something to rewrite.
+fn open_options_file(argument: Argument) -> Vec<Argument> {
+    let content =
+        argument.value_of(&["-optf", "--options-file"]).and_then(|path| std::fs::read_to_string(path).ok());
+    let matters = |content: &String| {
+        ["compute_", "sm_", "-arch", "-std", "--threads"].iter().any(|mark| content.contains(mark))
+    };
+    match content
+        .filter(matters)
+        .and_then(|content| shlex::split(&text::without_bom(&content).replace('\r', "")))
+    {
+        Some(words) => CommandLine::parse(words).0,
+        None => vec![argument],
+    }
+}
+
+/// A compiler that the project names by its full path is deliberate, and stays.
+fn set_host_compiler(line: &mut CommandLine, config: &LauncherConfig, bin: &Utf8Path) {
+    let is_ours = |given: &str| {
+        Utf8Path::new(given).starts_with(bin) || C_NAMES.contains(&given) || CXX_NAMES.contains(&given)
+    };
+    if line.last_value(&HOST_COMPILER).is_none_or(is_ours) {
+        line.remove(&HOST_COMPILER);
+        line.0.insert(0, Argument(vec!["-ccbin".to_owned(), config.cxx.path.to_string()]));
+    }
+}
+
+/// Returns the change when it overrides the project's own number.
+fn set_threads(line: &mut CommandLine, threads: usize) -> Option<String> {
+    for argument in &mut line.0 {
+        if let Some(count) = argument.0[0].strip_prefix("-t").filter(|count| count.parse::<u32>().is_ok()) {
+            *argument = Argument::word(format!("--threads={count}"));
+        }
+    }
+    let given = line.last_value(&THREADS).map(str::to_owned);
+    line.remove(&THREADS);
+    if threads > 1 {
+        line.0.push(Argument::word(format!("--threads={threads}")));
+    }
+    given
+        .filter(|given| *given != threads.to_string())
+        .map(|given| format!("changed --threads {given} to {threads}"))
+}
+
+fn describe(listed: &[Target], kept: &[Target]) -> Option<String> {
+    let missing = |from: &[Target], other: &[Target]| {
+        let codes: BTreeSet<_> = from.iter().filter(|it| !other.contains(it)).map(|it| it.code).collect();
+        Some(text::join(codes, " ")).filter(|codes| !codes.is_empty())
+    };
+    let parts = [
+        missing(listed, kept).map(|codes| format!("dropped {codes}")),
+        missing(kept, listed).map(|codes| format!("added {codes}")),
+    ];
+    Some(text::join(parts.into_iter().flatten(), "; ")).filter(|change| !change.is_empty())
+}

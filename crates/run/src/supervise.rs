@@ -1,0 +1,73 @@
+//! Runs a command into the log, and leaves none of its processes behind.
+
+use std::{
+    ffi::OsString,
+    io,
+    os::unix::process::CommandExt,
+    process::ExitStatus,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, Result};
+use camino::Utf8PathBuf;
+use gpuwheel_model::text;
+
+use crate::{Log, Tree, interrupt};
+
+const TICK: Duration = Duration::from_millis(100);
+
+/// Called several times a second while a command runs. An error ends the command.
+pub type Watcher<'a> = dyn FnMut(&mut Tree) -> Result<()> + 'a;
+
+pub struct Command {
+    /// The program, then its arguments. No shell sees them.
+    pub words: Vec<String>,
+    pub dir: Utf8PathBuf,
+    pub env: Vec<(OsString, OsString)>,
+}
+
+impl Command {
+    pub fn run(&self, log: &Log, watcher: &mut Watcher) -> Result<ExitStatus> {
+        interrupt::check()?;
+        let shown = shlex::try_join(self.words.iter().map(String::as_str))?;
+        log.write_line(&format!("$ {}", text::redact(&shown)))?;
+        let (program, args) = self.words.split_first().context("the command is empty")?;
+        let command = duct::cmd(program, args).dir(&self.dir).full_env(self.env.clone()).unchecked();
+        let command =
+            command.stdin_null().stderr_to_stdout().stdout_file(log.open()?).before_spawn(|child| {
+                // SAFETY: `detach` makes only system calls, which are safe between fork and exec.
+                unsafe { child.pre_exec(detach) };
+                Ok(())
+            });
+        let handle = command.start().with_context(|| format!("cannot run {program}"))?;
+        let mut tree = Tree::new(handle.pids()[0])?;
+        let outcome = watch(&handle, &mut tree, watcher);
+        tree.end();
+        handle.try_wait()?;
+        outcome
+    }
+}
+
+fn watch(handle: &duct::Handle, tree: &mut Tree, watcher: &mut Watcher) -> Result<ExitStatus> {
+    let mut next_look = Instant::now();
+    loop {
+        let output = handle.wait_timeout(TICK)?;
+        interrupt::check()?;
+        if let Some(output) = output {
+            return Ok(output.status);
+        }
+        let start = Instant::now();
+        if start >= next_look {
+            watcher(tree)?;
+            // Looking costs more on a crowded machine; keep it to a hundredth of one CPU.
+            next_look = start + (start.elapsed() * 100).min(Duration::from_secs(1));
+        }
+    }
+}
+
+/// Gives the child a session by which its tree is known, and ends it if we are killed.
+fn detach() -> io::Result<()> {
+    // SAFETY: neither call takes a pointer.
+    let failed = unsafe { libc::setsid() < 0 || libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGTERM) < 0 };
+    if failed { Err(io::Error::last_os_error()) } else { Ok(()) }
+}

@@ -1,0 +1,90 @@
+//! Every process that a command started.
+//!
+//! A process group is not enough, because Ninja gives each compile its own. The
+//! tree is the command's session, and all descendants of its members.
+
+use std::{
+    collections::HashSet,
+    thread,
+    time::{Duration, Instant},
+};
+
+use anyhow::Result;
+use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, Signal, System};
+
+/// How long compilers get to remove their partial outputs.
+const GRACE: Duration = Duration::from_millis(1500);
+const PATIENCE: Duration = Duration::from_secs(10);
+const COMPILERS: [&str; 6] = ["cc1", "cc1plus", "cicc", "clang", "nvcc", "ptxas"];
+
+pub struct Tree {
+    session: Pid,
+    system: System,
+    /// Remembered, so that one which left the session stays ours when its parent dies.
+    members: HashSet<Pid>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Usage {
+    /// Summed resident memory.
+    pub memory_bytes: u64,
+    pub is_compiling: bool,
+}
+
+impl Tree {
+    pub(crate) fn new(leader: u32) -> Result<Self> {
+        Ok(Self { session: Pid::from_u32(leader), system: System::new()?, members: HashSet::new() })
+    }
+
+    pub fn usage(&mut self) -> Usage {
+        self.refresh();
+        let processes = self.members.iter().filter_map(|pid| self.system.process(*pid));
+        processes.fold(Usage::default(), |sum, process| Usage {
+            memory_bytes: sum.memory_bytes + process.memory(),
+            is_compiling: sum.is_compiling || COMPILERS.iter().any(|name| process.name() == *name),
+        })
+    }
+
+    pub(crate) fn end(&mut self) {
+        let start = Instant::now();
+        let mut warned = HashSet::new();
+        loop {
+            self.refresh();
+            // A process stuck in the kernel dies when it returns, without us.
+            if self.members.is_empty() || start.elapsed() > PATIENCE {
+                return;
+            }
+            for process in self.members.iter().filter_map(|pid| self.system.process(*pid)) {
+                if start.elapsed() > GRACE {
+                    process.kill();
+                } else if warned.insert(process.pid()) {
+                    process.kill_with(Signal::Term);
+                }
+            }
+            thread::sleep(Duration::from_millis(20));
+        }
+    }
+
+    fn refresh(&mut self) {
+        let wanted = ProcessRefreshKind::nothing().without_tasks().with_memory();
+        self.system.refresh_processes_specifics(ProcessesToUpdate::All, true, wanted);
+        let alive: Vec<_> =
+            self.system.processes().values().filter(|it| it.status() != ProcessStatus::Zombie).collect();
+        let known = alive
+            .iter()
+            .filter(|it| self.members.contains(&it.pid()) || it.session_id() == Some(self.session));
+        let mut members: HashSet<_> = known.map(|process| process.pid()).collect();
+        loop {
+            let before = members.len();
+            for process in &alive {
+                if process.parent().is_some_and(|parent| members.contains(&parent)) {
+                    members.insert(process.pid());
+                }
+            }
+            if members.len() == before {
+                break;
+            }
+        }
+        self.members = members;
+    }
+}

@@ -1,0 +1,146 @@
+//! Opens a wheel, or a lone binary, and reads what is in it.
+
+use std::{
+    collections::BTreeSet,
+    fs::File,
+    io::{self, BufReader, Read, Seek},
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use camino::Utf8Path;
+use gpuwheel_model::{Cause, Failure, cuda::Code, size, text};
+use serde::Serialize;
+use sha2::{Digest, Sha256};
+use zip::ZipArchive;
+
+use crate::binary::{Binary, Format, HEAD};
+
+const MAX_FILES: usize = 200_000;
+const MAX_UNPACKED_BYTES: u64 = 64 * size::GIB;
+const MAX_WHEEL_FILE_BYTES: u64 = 64 * 1024;
+
+#[derive(Debug, Default, Serialize)]
+pub struct Inspection {
+    /// The distribution's normalised name; a lone binary has none.
+    pub name: Option<String>,
+    pub version: Option<String>,
+    pub tags: Vec<String>,
+    pub size_bytes: u64,
+    pub unpacked_bytes: u64,
+    pub archs: BTreeSet<Code>,
+    pub binaries: Vec<Binary>,
+    /// Windows and macOS binaries, whose device code is not read.
+    pub unread: Vec<String>,
+}
+
+impl Inspection {
+    /// The libraries that the binaries need and the wheel does not hold.
+    pub fn outside_needs(&self) -> BTreeSet<&str> {
+        let inside: BTreeSet<_> = self.binaries.iter().map(Binary::file_name).collect();
+        let needs = self.binaries.iter().flat_map(|binary| &binary.needs).map(String::as_str);
+        needs.filter(|need| !inside.contains(need)).collect()
+    }
+
+    fn add(&mut self, path: &str, format: Format, file: &File) -> Result<()> {
+        let binary = Binary::read(path, format, file).with_context(|| format!("{path} is damaged"))?;
+        self.archs.extend(&binary.archs);
+        self.binaries.push(binary);
+        Ok(())
+    }
+}
+
+/// Reads a wheel or a binary. A damaged one is a `bad-input` failure.
+pub fn inspect(path: &Utf8Path) -> Result<Inspection> {
+    // Binaries are unpacked here one at a time, since their parts are read out of order.
+    let scratch = tempfile::tempfile().context("cannot create a temporary file")?;
+    read(path, scratch).map_err(|error| {
+        if error.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == io::ErrorKind::StorageFull) {
+            return error.context("no room in the temporary folder to unpack a binary");
+        }
+        let remedy = "Give the path of a whole wheel, or of an ELF, fatbin or PTX file.";
+        Failure::new(Cause::BadInput, format!("cannot read {path}: {error:#}"), remedy).into()
+    })
+}
+
+fn read(path: &Utf8Path, scratch: File) -> Result<Inspection> {
+    let metadata = path.metadata()?;
+    ensure!(metadata.is_file(), "it is not a file");
+    let mut file = File::open(path)?;
+    let mut inspection = Inspection { size_bytes: metadata.len(), ..Inspection::default() };
+    let head = read_head(&mut file)?;
+    match Format::of(path.as_str(), &head) {
+        _ if head.starts_with(b"PK") => read_wheel(file, scratch, &mut inspection)?,
+        Some(Format::Foreign) => bail!("Windows and macOS binaries are not supported"),
+        Some(format) => {
+            inspection.unpacked_bytes = inspection.size_bytes;
+            inspection.add(path.file_name().unwrap_or_default(), format, &file)?;
+        }
+        None => bail!("it is neither a wheel nor a binary"),
+    }
+    Ok(inspection)
+}
+
+fn read_head(reader: &mut impl Read) -> io::Result<Vec<u8>> {
+    let mut head = Vec::new();
+    reader.take(HEAD).read_to_end(&mut head)?;
+    Ok(head)
+}
+
+fn read_wheel(file: File, mut scratch: File, inspection: &mut Inspection) -> Result<()> {
+    let mut archive = ZipArchive::new(BufReader::with_capacity(1 << 16, file))?;
+    ensure!(archive.len() <= MAX_FILES, "it holds more than {MAX_FILES} files");
+    for index in 0..archive.len() {
+        let entry = archive.by_index(index)?;
+        let (path, size) = (entry.name()?.into_owned(), entry.size());
+        ensure!(entry.enclosed_name().is_some(), "{path} would be installed outside its folder");
+        inspection.unpacked_bytes = inspection.unpacked_bytes.saturating_add(size);
+        ensure!(
+            inspection.unpacked_bytes <= MAX_UNPACKED_BYTES,
+            "it unpacks to more than {}",
+            size::human(MAX_UNPACKED_BYTES)
+        );
+        // One byte more than declared, so that the read reaches the end and checks the CRC.
+        let mut entry = entry.take(size + 1);
+        if let Some(stem) = path.strip_suffix(".dist-info/WHEEL").filter(|stem| !stem.contains('/')) {
+            read_metadata(stem, &io::read_to_string(entry.take(MAX_WHEEL_FILE_BYTES))?, inspection);
+            continue;
+        }
+        let damaged = || format!("{path} is damaged");
+        let head = read_head(&mut entry).with_context(damaged)?;
+        match Format::of(&path, &head) {
+            Some(Format::Foreign) => inspection.unread.push(path),
+            Some(format) => {
+                scratch.set_len(0)?;
+                scratch.rewind()?;
+                let mut whole = BufReader::with_capacity(1 << 18, head.as_slice().chain(entry));
+                ensure!(io::copy(&mut whole, &mut scratch).with_context(damaged)? == size, damaged());
+                inspection.add(&path, format, &scratch)?;
+            }
+            None => drop(io::copy(&mut entry, &mut io::sink()).with_context(damaged)?),
+        }
+    }
+    ensure!(inspection.name.is_some(), "it has no .dist-info/WHEEL, so it is not a wheel");
+    inspection.binaries.sort_by(|a, b| a.path.cmp(&b.path));
+    Ok(())
+}
+
+fn read_metadata(dist_info_stem: &str, wheel_file: &str, inspection: &mut Inspection) {
+    let (name, version) = dist_info_stem.rsplit_once('-').unwrap_or((dist_info_stem, ""));
+    inspection.name = Some(text::normalize_name(name));
+    inspection.version = Some(version.to_owned());
+    let fields = text::without_bom(wheel_file).lines().filter_map(|line| line.split_once(':'));
+    let tags = fields.filter(|(key, _)| key.eq_ignore_ascii_case("tag"));
+    inspection.tags = tags.map(|(_, tag)| tag.trim().to_owned()).collect();
+}
+
+pub fn sha256(path: &Utf8Path) -> Result<String> {
+    let mut file = fs_err::File::open(path)?;
+    let mut hasher = Sha256::new();
+    let mut buffer = vec![0; 1 << 18];
+    loop {
+        match file.read(&mut buffer)? {
+            0 => return Ok(text::hex(&hasher.finalize())),
+            length => hasher.update(&buffer[..length]),
+        }
+    }
+}

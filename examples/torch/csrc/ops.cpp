@@ -1,0 +1,23 @@
+#include <ATen/core/Tensor.h>
+#include <ATen/cuda/CUDAContextLight.h>
+#include <ATen/ops/empty_like.h>
+#include <c10/cuda/CUDAGuard.h>
+#include <torch/library.h>
+
+#include "scale.h"
+
+namespace {
+
+at::Tensor scale(const at::Tensor& tensor, double factor) {
+  TORCH_CHECK(tensor.is_cuda() && tensor.scalar_type() == at::kFloat, "expected a float32 CUDA tensor");
+  const c10::cuda::CUDAGuard guard(tensor.device());
+  const at::Tensor in = tensor.contiguous();
+  at::Tensor out = at::empty_like(in);
+  C10_CUDA_CHECK(launch_scale(in.data_ptr<float>(), out.data_ptr<float>(), static_cast<float>(factor),
+                              in.numel(), c10::cuda::getCurrentCUDAStream()));
+  return out;
+}
+
+}  // namespace
+
+TORCH_LIBRARY(torch_scale, library) { library.def("scale(Tensor tensor, float factor) -> Tensor", &scale); }

@@ -1,0 +1,11 @@
+"""Scales a tensor on a GPU."""
+
+from pathlib import Path
+
+import torch
+
+torch.ops.load_library(str(Path(__file__).with_name("_ops.so")))
+
+
+def scale(tensor: torch.Tensor, factor: float) -> torch.Tensor:
+    return torch.ops.torch_scale.scale(tensor, factor)
