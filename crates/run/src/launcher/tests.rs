@@ -1,1 +1,260 @@
+use std::collections::BTreeSet;
 
+use gpuwheel_model::{
+    cuda::{ArchList, ArchRequest, Code, Sm, Suffix},
+    launcher::{CudaLaunch, Program, Rewrite},
+    text,
+};
+
+use super::{command_line::CommandLine, targets::Target, *};
+
+const CUDA_13: [u16; 11] = [75, 80, 86, 87, 89, 90, 100, 103, 110, 120, 121];
+
+fn config(archs: &str, rewrite: Rewrite) -> LauncherConfig {
+    let program = |path: &str| Program { path: path.into(), args: Vec::new() };
+    let requests = archs.parse::<ArchList>().unwrap().cuda;
+    LauncherConfig {
+        cc: program("/usr/bin/gcc-12"),
+        cxx: program("/usr/bin/g++-12"),
+        cuda: Some(CudaLaunch { nvcc: "/cuda/bin/nvcc".into(), requests, supported: CUDA_13.into() }),
+        rewrite,
+        torch_standard: Some(20),
+        compile_args: vec!["-isystem/view/include".into()],
+        link_args: vec!["-L/view/lib64".into()],
+        compiler_caches: [].into(),
+    }
+}
+
+fn words(line: &str) -> Vec<String> {
+    line.split(' ').map(str::to_owned).collect()
+}
+
+fn nvcc_with(config: &LauncherConfig, line: &str) -> Rewritten {
+    nvcc::rewrite(words(line), config, config.cuda.as_ref().unwrap(), "/view/bin".into(), Some(2))
+}
+
+fn gencodes(codes: &str) -> String {
+    let flag = |code: &str| format!("-gencode arch=compute_{},code={code}", code.split('_').nth(1).unwrap());
+    text::join(codes.split(' ').map(flag), " ")
+}
+
+/// The targets that remain of `flags` for `--arch archs`.
+fn narrowed(flags: &str, archs: &str) -> String {
+    let rewritten = nvcc_with(&config(archs, Rewrite::Narrow), &format!("-c a.cu {flags}"));
+    text::join(targets::read(&CommandLine::parse(rewritten.args)).unwrap().iter().map(|it| it.code), " ")
+}
+
+#[test]
+fn keeps_the_projects_best_match_for_each_gpu() {
+    let listed = gencodes("sm_75 sm_80 sm_87 sm_90 sm_90a sm_100f sm_120 compute_120");
+    for (archs, expected) in [
+        ("9.0", "sm_90a"),
+        ("9.0;9.0a", "sm_90 sm_90a"),
+        ("8.6", "sm_80"),
+        ("8.9", "sm_80"),
+        ("8.7", "sm_87"),
+        ("8.0;8.6", "sm_80"),
+        ("10.3;12.1", "sm_100f sm_120"),
+        ("9.0+PTX", "sm_90a compute_90"),
+        ("8.6+PTX", "sm_80 compute_80"),
+        ("compute_80", "compute_80"),
+    ] {
+        assert_eq!(narrowed(&listed, archs), expected, "{archs}");
+    }
+}
+
+#[test]
+fn ptx_serves_a_gpu_only_when_no_cubin_does() {
+    let listed = gencodes("compute_75 compute_80 sm_86");
+    assert_eq!(narrowed(&listed, "9.0"), "compute_80");
+    assert_eq!(narrowed(&listed, "8.9"), "sm_86");
+}
+
+#[test]
+fn a_requested_suffix_reaches_the_compiler() {
+    assert_eq!(narrowed(&gencodes("sm_100 compute_100"), "10.0f"), "sm_100f");
+    assert_eq!(narrowed(&gencodes("sm_90"), "9.0a"), "sm_90a");
+}
+
+#[test]
+fn reads_every_spelling_of_a_target() {
+    for flags in [
+        "-gencode=arch=compute_80,code=sm_80 -gencode=arch=compute_75,code=sm_75",
+        "--generate-code=arch=compute_80,code=[compute_80,sm_80]",
+        r#"--generate-code arch=compute_80,code=\"sm_80,compute_80\""#,
+        "-arch=sm_80",
+        "--gpu-architecture compute_80 --gpu-code=sm_80,sm_90",
+    ] {
+        assert_eq!(narrowed(flags, "8.6"), "sm_80", "{flags}");
+    }
+}
+
+#[test]
+fn a_project_without_a_list_gets_the_request() {
+    for flags in ["-O3", "-arch=native", "-arch all-major", &gencodes("sm_35 sm_70")] {
+        assert_eq!(narrowed(flags, "8.0;9.0+PTX"), "sm_80 sm_90 compute_90", "{flags}");
+    }
+}
+
+#[test]
+fn a_file_with_no_match_keeps_one_supported_target_and_is_reported() {
+    let line = format!("-c hopper.cu {}", gencodes("sm_70 sm_90a sm_100a"));
+    assert!(nvcc_with(&config("8.0", Rewrite::Narrow), &line).compile.unwrap().serves_none);
+    assert_eq!(narrowed(&gencodes("sm_70 sm_90a sm_100a"), "8.0"), "sm_90a");
+}
+
+#[test]
+fn the_two_options_replace_the_list_or_leave_it() {
+    let line = "-I/x/torch/include -std=c++17 -t4 -c a.cu -arch=sm_80";
+    let replaced = nvcc_with(&config("12.0", Rewrite::ReplaceArchs), line);
+    assert_eq!(replaced.args.last().unwrap(), "-gencode=arch=compute_120,code=sm_120");
+    let left = nvcc_with(&config("12.0", Rewrite::Off), line);
+    assert_eq!(left.args.join(" "), format!("-ccbin /usr/bin/g++-12 {line}"));
+    assert!(left.compile.unwrap().changes.is_empty());
+}
+
+#[test]
+fn what_it_does_not_understand_goes_through() {
+    let config = config("9.0", Rewrite::Narrow);
+    for line in [
+        "-c a.cu -gencode arch=compute_80,code=future_80",
+        "-ptx a.cu -arch=sm_80",
+        "-E a.cu",
+        "-c a.cu -code=sm_80",
+    ] {
+        assert_eq!(nvcc_with(&config, line).args[2..].join(" "), line);
+    }
+    assert_eq!(nvcc_with(&config, "--version").args, ["--version"]);
+    assert!(nvcc_with(&config, "-c a.cu -Xptxas -arch=sm_80").args.join(" ").contains("-Xptxas -arch=sm_80"));
+}
+
+#[test]
+fn threads_follow_the_plan_and_never_exceed_the_targets() {
+    let line = format!("--threads 8 -c a.cu {}", gencodes("sm_80 sm_90 sm_100"));
+    let threads = |archs| {
+        nvcc_with(&config(archs, Rewrite::Narrow), &line)
+            .args
+            .into_iter()
+            .filter(|it| it.contains("threads"))
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(threads("8.0;9.0;10.0"), ["--threads=2"]);
+    assert!(threads("9.0+PTX").is_empty());
+}
+
+#[test]
+fn nvcc_gets_the_chosen_host_compiler_unless_the_project_names_one() {
+    let ccbin = |line| {
+        CommandLine::parse(nvcc_with(&config("9.0", Rewrite::Narrow), line).args)
+            .last_value(&["-ccbin"])
+            .unwrap()
+            .to_owned()
+    };
+    for line in ["-c a.cu", "-ccbin /view/bin/gcc -c a.cu", "--compiler-bindir=g++ -c a.cu"] {
+        assert_eq!(ccbin(line), "/usr/bin/g++-12");
+    }
+    assert_eq!(ccbin("-ccbin=/opt/gcc/g++ -c a.cu"), "/opt/gcc/g++");
+}
+
+#[test]
+fn an_options_file_is_narrowed_too() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, format!("-DA=\"x y\"\r\n{}\r\n", gencodes("sm_80 sm_90"))).unwrap();
+    let args = nvcc_with(
+        &config("9.0", Rewrite::Narrow),
+        &format!("-c a.cu --options-file {}", file.path().display()),
+    )
+    .args;
+    assert_eq!(args[4..], ["-DA=x y", "-gencode=arch=compute_90,code=sm_90"]);
+}
+
+#[test]
+fn raises_an_old_standard_only_where_torch_is_included() {
+    let config = config("9.0", Rewrite::Narrow);
+    let host = |line| host::rewrite(words(line), &config).args[0].clone();
+    assert_eq!(host("-std=gnu++1z -I/x/torch/include -c a.cpp"), "-std=gnu++20");
+    for line in [
+        "-std=c++23 -I/x/torch/include -c a.cpp",
+        "-std=c11 -I/x/torch/include -c a.c",
+        "-std=c++14 -c vendored.cpp",
+    ] {
+        assert_eq!(host(line), words(line)[0]);
+    }
+    let args = nvcc_with(&config, "--std c++17 -Xcompiler -O3,-std=c++14 -I/x/torch/include -c a.cu").args;
+    assert_eq!(args[2..5], ["-std=c++20", "-Xcompiler", "-O3,-std=c++20"]);
+}
+
+#[test]
+fn the_host_compiler_gets_headers_when_it_compiles_and_libraries_when_it_links() {
+    let host = |line| host::rewrite(words(line), &config("9.0", Rewrite::Narrow));
+    assert_eq!(host("-c a.c -o a.o").args.last().unwrap(), "-isystem/view/include");
+    assert_eq!(host("-shared a.o -o a.so").args[4..], ["-L/view/lib64"]);
+    assert_eq!(host("-v").args, ["-v"]);
+    assert_eq!(host("-c src/a.c").compile.unwrap().output.unwrap(), "a.o");
+}
+
+#[test]
+fn narrowing_never_loses_a_gpu_that_the_project_served() {
+    let mut random = fastrand::Rng::with_seed(7);
+    let sm = |random: &mut fastrand::Rng| {
+        let number = random.choice([70, 75, 80, 86, 87, 89, 90, 100, 103, 120]).unwrap();
+        let suffixes = [Suffix::Plain, Suffix::Specific, Suffix::Family];
+        Sm {
+            number,
+            suffix: suffixes[random.usize(..=usize::from(number >= 90) + usize::from(number >= 100))],
+        }
+    };
+    for _ in 0..5000 {
+        let code = |random: &mut fastrand::Rng| {
+            if random.u8(..4) == 0 { Code::Ptx(sm(random)) } else { Code::Cubin(sm(random)) }
+        };
+        let listed: BTreeSet<_> =
+            (0..random.usize(..6)).map(|_| Target::exactly(code(&mut random))).collect();
+        let listed: Vec<_> = listed.into_iter().collect();
+        let requests = (0..random.usize(1..4)).map(|_| ArchRequest {
+            sm: sm(&mut random),
+            cubin: true,
+            ptx: random.bool(),
+        });
+        let requests = ArchRequest::merge(
+            requests.filter(|it| it.sm.number != 70).chain([ArchRequest::cubin(Sm::plain(86))]).collect(),
+        );
+
+        let kept = narrow::narrow(&listed, &requests, &CUDA_13).targets;
+        let context = format!("{listed:?} for {requests:?} gave {kept:?}");
+        assert!(!kept.is_empty() && kept.len() <= 2 * requests.len(), "{context}");
+        assert!(kept.iter().all(|it| CUDA_13.contains(&it.code.sm().number)), "{context}");
+        for request in &requests {
+            let serves = |targets: &[Target]| {
+                targets.iter().any(|it| it.source.number != 70 && request.is_served_by(it.code))
+            };
+            assert!(serves(&kept) || !serves(&listed), "{context}");
+        }
+    }
+}
+
+#[test]
+fn scrambled_commands_keep_every_word_that_is_not_ours_to_change() {
+    let pieces = [
+        "-gencode",
+        "arch=compute_80,code=sm_80",
+        "-arch=sm_90",
+        "-t",
+        "4",
+        "-o",
+        "-c",
+        "a.cu",
+        "-std=c++",
+        "=",
+        "",
+        "é",
+        "-ccbin",
+    ];
+    let mut random = fastrand::Rng::with_seed(8);
+    for _ in 0..5000 {
+        let line = text::join((0..random.usize(..8)).map(|_| random.choice(pieces).unwrap()), " ");
+        let args = nvcc_with(&config("9.0", Rewrite::Narrow), &format!("-DFIRST {line} x -DLAST")).args;
+        let position = |word| args.iter().position(|it| it == word).unwrap();
+        assert!(position("-DFIRST") < position("-DLAST"), "{line}");
+    }
+}

@@ -1,0 +1,93 @@
+//! Outside tools for this repository's tests, benchmark and linting. gpuwheel's own
+//! provisioner fetches them, so a fresh machine needs no set-up and no root.
+
+use std::{collections::BTreeSet, fs::File};
+
+use anyhow::{Context, Result};
+use camino::{Utf8Path, Utf8PathBuf};
+use gpuwheel_host::{Cache, Host, Query, Shelf, Variables};
+use gpuwheel_model::fingerprint;
+use gpuwheel_plan::{Need, config::Config};
+use gpuwheel_provision::{Found, OnWait, Provisioner};
+use gpuwheel_run::Log;
+
+pub fn repository() -> Utf8PathBuf {
+    Utf8Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).unwrap_or(".".into()).to_owned()
+}
+
+/// A cache beside the user's own, which outlasts checkouts and which tests may fill freely.
+pub fn cache_dir() -> Result<Utf8PathBuf> {
+    let users = Config::resolve(&[], &Variables::of_process(), &[], &repository())?.cache_dir;
+    Ok(format!("{users}-dev").into())
+}
+
+/// Installs conda-forge packages, and returns their `bin`.
+pub fn from_conda(packages: &[&str]) -> Result<Utf8PathBuf> {
+    Ok(supply(packages, Need::from_conda)?.join("bin"))
+}
+
+/// Installs Python packages, and returns their site folder.
+pub fn from_pypi(packages: &[&str]) -> Result<Utf8PathBuf> {
+    supply(packages, Need::from_pypi)
+}
+
+struct Quietly;
+
+impl OnWait for Quietly {
+    fn waiting_for(&self, _what: &str) {}
+}
+
+fn supply(packages: &[&str], need: fn(String, Utf8PathBuf, Vec<String>) -> Need) -> Result<Utf8PathBuf> {
+    let cache = Cache { root: cache_dir()? };
+    let host = Host::probe(Variables::of_process(), &Query { cache: &cache, python: None, toolkit: None })?;
+    let python = host.python.as_ref();
+    let dir = cache.entry(
+        Shelf::Environments,
+        &format!("dev-{}", fingerprint(&(packages, python.map(|it| &it.executable)))),
+    );
+    let provisioner = Provisioner {
+        cache: &cache,
+        log: &Log::new(&cache.shelf(Shelf::Logs)),
+        python,
+        variables: &host.variables,
+        offline: false,
+        conda_channel: host.variables.get("GPUWHEEL_CONDA_CHANNEL"),
+        on_wait: &Quietly,
+        found: &Found::default(),
+    };
+    provisioner.supply(&need(
+        packages.join(" "),
+        dir.clone(),
+        packages.iter().map(|it| (*it).to_owned()).collect(),
+    ))?;
+    Ok(dir)
+}
+
+/// The targets that NVIDIA's `cuobjdump` lists in a wheel's libraries: an independent judge.
+pub fn cuobjdump_targets(wheel: &Utf8Path) -> Result<BTreeSet<String>> {
+    let cuobjdump = from_conda(&["cuda-cuobjdump=13.2"])?.join("cuobjdump");
+    let dir = tempfile::tempdir()?;
+    let mut archive = zip::ZipArchive::new(File::open(wheel)?)?;
+    let mut targets = BTreeSet::new();
+    for index in 0..archive.len() {
+        let mut entry = archive.by_index(index)?;
+        if !entry.name()?.contains(".so") {
+            continue;
+        }
+        let library = dir.path().join("library.so");
+        std::io::copy(&mut entry, &mut File::create(&library)?)?;
+        // It fails on a library that has no device code.
+        let listing = duct::cmd!(cuobjdump.as_std_path(), "-all", "--list-elf", "--list-ptx", &library)
+            .stderr_null()
+            .unchecked()
+            .read()?;
+        for line in listing.lines().filter(|line| line.contains(".sm_")) {
+            let (sm, kind) = line
+                .rsplit_once(".sm_")
+                .and_then(|(_, rest)| rest.split_once('.'))
+                .context("unexpected listing")?;
+            targets.insert(format!("{}_{sm}", if kind.trim() == "ptx" { "compute" } else { "sm" }));
+        }
+    }
+    Ok(targets)
+}

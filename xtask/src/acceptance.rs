@@ -1,0 +1,109 @@
+//! Builds published packages, unmodified and with no configuration, and loads the results.
+
+use anyhow::{Context, Result, ensure};
+use camino::Utf8Path;
+use gpuwheel_model::{size, text};
+use xshell::{Shell, cmd};
+
+use crate::gpuwheel_command::{Gpuwheel, select};
+
+const ARCH: &str = "9.0";
+
+struct Package {
+    name: &'static str,
+    version: &'static str,
+    /// What `cuobjdump` must list.
+    targets: &'static [&'static str],
+    /// Whether its own dependencies are needed to import it; torch is there already.
+    with_dependencies: bool,
+    /// Python that fails unless the extension loads.
+    check: &'static str,
+}
+
+const PACKAGES: [Package; 4] = [
+    Package {
+        name: "pycuda",
+        version: "",
+        targets: &[],
+        with_dependencies: true,
+        check: "import pycuda._pvt_struct, pycuda._driver as driver; assert driver.get_version()[0] >= 12",
+    },
+    Package {
+        name: "causal-conv1d",
+        version: "==1.7.0",
+        targets: &["sm_90"],
+        with_dependencies: false,
+        check: "import torch, causal_conv1d_cuda; assert causal_conv1d_cuda.causal_conv1d_fwd",
+    },
+    Package {
+        name: "torch-scatter",
+        version: "==2.1.2",
+        targets: &["sm_90"],
+        with_dependencies: false,
+        check: "import torch, torch_scatter; assert torch.ops.torch_scatter.cuda_version() >= 12000; \
+                assert torch_scatter.scatter_max(torch.tensor([1., 5., 2.]), torch.tensor([0, 0, 1]))[0].tolist() == [5, 2]",
+    },
+    Package {
+        name: "llama-cpp-python",
+        version: "",
+        targets: &["sm_90"],
+        with_dependencies: true,
+        check: "import llama_cpp; assert 'libggml-cuda' in open('/proc/self/maps').read()",
+    },
+];
+
+pub(crate) fn run(shell: &Shell, names: &[String]) -> Result<()> {
+    let gpuwheel = Gpuwheel::new(shell)?;
+    let mut failed = Vec::new();
+    println!("| Wheel | Time | Peak memory | Compiles | Size |\n|---|---|---|---|---|");
+    for package in select(&PACKAGES, |package| package.name, names)? {
+        match accept(&gpuwheel, package) {
+            Ok(row) => println!("{row}"),
+            Err(error) => {
+                eprintln!("{}: {error:#}", package.name);
+                failed.push(package.name);
+            }
+        }
+    }
+    ensure!(failed.is_empty(), "{} did not pass", failed.join(", "));
+    Ok(())
+}
+
+/// Returns the package's row of the table.
+fn accept(gpuwheel: &Gpuwheel, package: &Package) -> Result<String> {
+    let requirement = format!("{}{}", package.name, package.version);
+    let result =
+        gpuwheel.json(&["build-wheel", &requirement, "--arch", ARCH, "--out", "target/acceptance"])?;
+    let wheel = Utf8Path::new(result["wheels"][0]["path"].as_str().context("no wheel")?);
+    let number = |value: &serde_json::Value| value.as_f64().unwrap_or_default() as u64;
+    let seconds = number(&result["seconds"]);
+    let row = format!(
+        "| {} | {} min {:02} s | {} | {} | {} |",
+        text::join(wheel.file_name().unwrap_or_default().split('-').take(2), " "),
+        seconds / 60,
+        seconds % 60,
+        size::human(number(&result["peak_memory_bytes"])),
+        result["compiles"]["total"],
+        size::human(number(&result["wheels"][0]["size_bytes"])),
+    );
+    let targets = gpuwheel_devkit::cuobjdump_targets(wheel)?;
+    ensure!(targets.iter().eq(package.targets), "cuobjdump lists {targets:?}");
+    load(gpuwheel, package, &requirement, wheel).context(row.clone())?;
+    Ok(row)
+}
+
+fn load(gpuwheel: &Gpuwheel, package: &Package, requirement: &str, wheel: &Utf8Path) -> Result<()> {
+    let shell = gpuwheel.shell;
+    let site = shell.create_temp_dir()?;
+    let (site, no_deps) = (site.path(), (!package.with_dependencies).then_some("--no-deps"));
+    cmd!(shell, "python3 -m pip install --quiet --target {site} {no_deps...} {wheel}").run()?;
+    let mut variables = gpuwheel.variables(&[requirement, "--arch", ARCH])?;
+    // Without a driver, the link stub lets the loader resolve every symbol.
+    if gpuwheel.json(&["doctor"])?["cuda"]["driver"].is_null() && package.with_dependencies {
+        let stub = format!(":{}/link-only", variables["CUDA_HOME"]);
+        variables.entry("LD_LIBRARY_PATH".to_owned()).or_default().push_str(&stub);
+    }
+    let check = package.check;
+    let _in_site = shell.push_dir(site);
+    Ok(cmd!(shell, "python3 -c {check}").envs(variables).run()?)
+}
