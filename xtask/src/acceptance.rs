@@ -55,7 +55,7 @@ const PACKAGES: [Package; 4] = [
 pub(crate) fn run(shell: &Shell, names: &[String]) -> Result<()> {
     let gpuwheel = Gpuwheel::new(shell)?;
     let mut failed = Vec::new();
-    println!("| Wheel | Time | Peak memory | Compiles | Size |\n|---|---|---|---|---|");
+    println!("| Wheel | Time | CPU time | Peak memory | Compiles | Size |\n|---|---|---|---|---|---|");
     for package in select(&PACKAGES, |package| package.name, names)? {
         match accept(&gpuwheel, package) {
             Ok(row) => println!("{row}"),
@@ -72,16 +72,17 @@ pub(crate) fn run(shell: &Shell, names: &[String]) -> Result<()> {
 /// Returns the package's row of the table.
 fn accept(gpuwheel: &Gpuwheel, package: &Package) -> Result<String> {
     let requirement = format!("{}{}", package.name, package.version);
+    let cpu_before = cpu_seconds_of_children()?;
     let result =
         gpuwheel.json(&["build-wheel", &requirement, "--arch", ARCH, "--out", "target/acceptance"])?;
     let wheel = Utf8Path::new(result["wheels"][0]["path"].as_str().context("no wheel")?);
     let number = |value: &serde_json::Value| value.as_f64().unwrap_or_default() as u64;
-    let seconds = number(&result["seconds"]);
+    let minutes = |seconds: u64| format!("{} min {:02} s", seconds / 60, seconds % 60);
     let row = format!(
-        "| {} | {} min {:02} s | {} | {} | {} |",
+        "| {} | {} | {} | {} | {} | {} |",
         text::join(wheel.file_name().unwrap_or_default().split('-').take(2), " "),
-        seconds / 60,
-        seconds % 60,
+        minutes(number(&result["seconds"])),
+        minutes(cpu_seconds_of_children()? - cpu_before),
         size::human(number(&result["peak_memory_bytes"])),
         result["compiles"]["total"],
         size::human(number(&result["wheels"][0]["size_bytes"])),
@@ -90,6 +91,14 @@ fn accept(gpuwheel: &Gpuwheel, package: &Package) -> Result<String> {
     ensure!(targets.iter().eq(package.targets), "cuobjdump lists {targets:?}");
     load(gpuwheel, package, &requirement, wheel).context(row.clone())?;
     Ok(row)
+}
+
+/// Unlike the clock, this hardly depends on what else the machine is doing.
+fn cpu_seconds_of_children() -> Result<u64> {
+    const TICKS_A_SECOND: u64 = 100;
+    let stat = fs_err::read_to_string("/proc/self/stat")?;
+    let fields = stat.rsplit_once(") ").context("unexpected /proc/self/stat")?.1.split(' ');
+    Ok(fields.skip(13).take(2).map(str::parse::<u64>).sum::<Result<u64, _>>()? / TICKS_A_SECOND)
 }
 
 fn load(gpuwheel: &Gpuwheel, package: &Package, requirement: &str, wheel: &Utf8Path) -> Result<()> {

@@ -19,7 +19,7 @@ pub struct Explanation {
     pub cause: Option<Cause>,
     pub evidence: Vec<String>,
     pub remedy: Option<&'static str>,
-    /// The header or library that is missing.
+    /// The header, library or Python module that is missing.
     pub missing: Option<String>,
 }
 

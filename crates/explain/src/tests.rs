@@ -53,7 +53,7 @@ fn names_the_cause_and_what_is_missing() {
         ("/usr/bin/ld: cannot find -lcublas", Cause::MissingLibrary, Some("cublas")),
         (cmake, Cause::MissingLibrary, Some("cufft")),
         ("nvcc fatal   : Unsupported gpu architecture 'compute_70'", Cause::UnsupportedArch, None),
-        ("ModuleNotFoundError: No module named 'torch'", Cause::BuildIsolation, None),
+        ("ModuleNotFoundError: No module named 'torch'", Cause::BuildIsolation, Some("torch")),
     ] {
         let explanation = explain(&format!("{error}\n{TORCH_ENDING}"));
         assert_eq!((explanation.cause, explanation.missing.as_deref()), (Some(cause), missing), "{error}");

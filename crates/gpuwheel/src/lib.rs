@@ -39,7 +39,8 @@ pub fn main() -> ExitCode {
     match tasks::run(cli.task, &console) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            let failure = as_failure(error);
+            // Ctrl-C also reaches the tools being asked, whose failure is then no news.
+            let failure = gpuwheel_run::interrupt::check().err().unwrap_or_else(|| as_failure(error));
             console.fail(&failure);
             ExitCode::from(failure.exit as u8)
         }

@@ -7,7 +7,7 @@ use gpuwheel_model::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::{COMPILER_CACHES, Variables, ask};
+use crate::{COMPILER_CACHES, FoundBy, Variables, ask};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -24,8 +24,7 @@ pub struct Compiler {
     pub cc: Program,
     /// The C library whose headers it compiles against.
     pub glibc: Option<Version>,
-    /// The variable that names it, or where it was found.
-    pub found_by: String,
+    pub found_by: FoundBy,
 }
 
 impl std::fmt::Display for Compiler {
@@ -37,14 +36,15 @@ impl std::fmt::Display for Compiler {
 
 /// Each working C++ compiler once: those that variables name, the default, then newest first.
 pub(crate) fn find(variables: &Variables) -> Vec<Compiler> {
-    let named = ["CUDAHOSTCXX", "NVCC_CCBIN", "CXX"]
-        .into_iter()
-        .filter_map(|name| Some((program(variables.get(name)?, variables)?, name)));
-    let defaults = ["g++", "c++"].into_iter().filter_map(|name| Some((program(name, variables)?, "PATH")));
+    let named = ["CUDAHOSTCXX", "NVCC_CCBIN", "CXX"].into_iter().filter_map(|name| {
+        Some((program(variables.get(name)?, variables)?, FoundBy::Variable(name.to_owned())))
+    });
+    let defaults =
+        ["g++", "c++"].into_iter().filter_map(|name| Some((program(name, variables)?, FoundBy::Path)));
     let versioned = |stem: &'static str| (7..=30).rev().map(move |major| format!("{stem}-{major}"));
     let toolsets = ask::children("/opt/rh").into_iter().rev().map(|dir| format!("{dir}/root/usr/bin/g++"));
     let others = versioned("g++").chain(toolsets).chain(["clang++".to_owned()]).chain(versioned("clang++"));
-    let others = others.filter_map(|name| Some((program(&name, variables)?, "PATH")));
+    let others = others.filter_map(|name| Some((program(&name, variables)?, FoundBy::Path)));
 
     let mut seen = Vec::new();
     let mut candidates: Vec<_> = named.chain(defaults).chain(others).collect();
@@ -56,7 +56,7 @@ pub(crate) fn find(variables: &Variables) -> Vec<Compiler> {
     });
     let probed = ask::each(&candidates, |(cxx, found_by)| {
         let mut compiler = probe(cxx.clone(), found_by, variables)?;
-        if *found_by == "CXX"
+        if found_by.is_variable("CXX")
             && let Some(cc) = variables.get("CC").and_then(|cc| program_as(cc, variables, |config| config.cc))
         {
             compiler.cc = cc;
@@ -94,7 +94,7 @@ fn program_as(
 }
 
 /// Asks the preprocessor, which also proves that the C++ part is installed.
-pub fn probe(cxx: Program, found_by: &str, variables: &Variables) -> Option<Compiler> {
+pub fn probe(cxx: Program, found_by: &FoundBy, variables: &Variables) -> Option<Compiler> {
     let macros =
         ask(&cxx.path, &["-dM", "-E", "-x", "c++", "-include", "features.h", "/dev/null"], variables).ok()?;
     let value = |name: &str| {
@@ -113,7 +113,7 @@ pub fn probe(cxx: Program, found_by: &str, variables: &Variables) -> Option<Comp
         cc: Program { path: cc, args: Vec::new() },
         cxx,
         glibc: version("__GLIBC__", "__GLIBC_MINOR__"),
-        found_by: found_by.to_owned(),
+        found_by: found_by.clone(),
     })
 }
 

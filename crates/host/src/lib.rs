@@ -6,6 +6,7 @@ mod cache;
 mod cgroup;
 pub mod compiler;
 pub mod cuda;
+mod found_by;
 pub mod project;
 pub mod python;
 mod resources;
@@ -20,6 +21,7 @@ use serde::{Deserialize, Serialize};
 
 pub use ask::{ask, children, stamp};
 pub use cache::{Cache, Shelf, Stocked};
+pub use found_by::FoundBy;
 pub use resources::{Cpus, Limit, Memory};
 pub use variables::Variables;
 

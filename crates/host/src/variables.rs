@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize, Serializer};
 #[serde(transparent)]
 pub struct Variables(BTreeMap<String, String>);
 
-const SEARCH_PATHS: [&str; 4] = ["PATH", "LD_LIBRARY_PATH", "LIBRARY_PATH", "PYTHONPATH"];
+const SEARCH_PATHS: [&str; 5] =
+    ["PATH", "CMAKE_PREFIX_PATH", "LD_LIBRARY_PATH", "LIBRARY_PATH", "PYTHONPATH"];
 
 /// What `cargo run` and rustup add. A build that runs Cargo would take them for its own.
 const FROM_CARGO: [&str; 9] = [

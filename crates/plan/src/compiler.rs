@@ -1,7 +1,7 @@
 //! A host compiler that the toolkit and torch both accept.
 
 use gpuwheel_host::{
-    Shelf, Stocked,
+    FoundBy, Shelf, Stocked,
     compiler::{Compiler, Family},
     cuda::Rejected,
     torch::Torch,
@@ -41,10 +41,10 @@ pub(crate) fn choose(
     let mut reasons = Vec::new();
     for compiler in &draft.host.compilers {
         let Some(reason) = misfit(compiler, &limits, standard) else {
-            draft.came_from("compiler", compiler.found_by.as_str());
+            draft.came_from("compiler", compiler.found_by.to_string());
             return Ok(compiler.clone());
         };
-        if compiler.found_by != "PATH" {
+        if compiler.found_by != FoundBy::Path {
             draft
                 .warnings
                 .push(format!("{} names {compiler}, which is not used: {reason}", compiler.found_by));
@@ -99,7 +99,7 @@ fn provisioned(draft: &Draft, major: u32) -> (Compiler, Need) {
         cxx: program("g++"),
         cc: program("gcc"),
         glibc: Some(PROVISIONED_GLIBC),
-        found_by: "provisioned".to_owned(),
+        found_by: FoundBy::Provisioned,
     };
     let platform = conda_platform(machine);
     let packages =

@@ -29,8 +29,8 @@ const FLAG_VARIABLES: [&str; 9] = [
 const CACHES_OFF: [&str; 3] = ["CCACHE_DISABLE", "SCCACHE_RECACHE", "TORCH_NO_COMPILER_WRAPPER"];
 
 pub(crate) struct Environment {
-    set: BTreeMap<String, String>,
-    settings: BTreeMap<String, Vec<String>>,
+    pub(crate) set: BTreeMap<String, String>,
+    pub(crate) settings: BTreeMap<String, Vec<String>>,
 }
 
 /// The name and value of `-DNAME:TYPE=VALUE`.
@@ -131,7 +131,9 @@ impl Environment {
             Ok(quoted) if word.contains([' ', '"', '\'', '\\']) => quoted,
             _ => word.into(),
         });
-        self.put("CMAKE_ARGS", text::join(quoted, " "));
+        if !users.is_empty() || !words.is_empty() {
+            self.put("CMAKE_ARGS", text::join(quoted, " "));
+        }
     }
 
     /// Covers what is set so far: all that shapes the objects, and no job count.
@@ -171,6 +173,11 @@ impl Environment {
             [view.bin()].into_iter().chain(tool_dirs(draft, torch.is_some())).chain(chosen_python).collect();
         self.prepend(draft, "PATH", path);
 
+        if let Some(torch) = torch {
+            // scikit-build-core looks for it only in the build environment's own packages.
+            self.prepend(draft, "CMAKE_PREFIX_PATH", vec![torch.site_dir.join("torch/share/cmake")]);
+        }
+
         let Some(cuda) = cuda else { return };
         cuda.variables(view).into_iter().for_each(|(name, value)| self.put(name, value));
         self.prepend(draft, "LIBRARY_PATH", vec![view.dir.join("lib64"), view.dir.join("lib64/stubs")]);
@@ -197,22 +204,15 @@ impl Environment {
         }
     }
 
-    /// The variables to set, those to unset, and the backend's settings.
-    pub(crate) fn finish(
-        mut self,
-        draft: &Draft,
-    ) -> (BTreeMap<String, String>, Vec<String>, BTreeMap<String, Vec<String>>) {
+    /// The user's variables that would lead a build around the view, or to a download.
+    pub(crate) fn unset(&self, draft: &Draft) -> Vec<String> {
         let launchers = ["C", "CXX", "CUDA"].map(|language| format!("CMAKE_{language}_COMPILER_LAUNCHER"));
         let unwanted =
             launchers.iter().chain(&draft.profile.unset).map(String::as_str).chain(["NVCC_CCBIN", "NVCC"]);
-        let unset = unwanted
+        unwanted
             .filter(|name| draft.host.variables.get(name).is_some() && !self.set.contains_key(*name))
             .map(str::to_owned)
-            .collect();
-        if self.set["CMAKE_ARGS"].is_empty() && draft.user_variable("CMAKE_ARGS").is_none() {
-            self.set.remove("CMAKE_ARGS");
-        }
-        (self.set, unset, self.settings)
+            .collect()
     }
 
     fn put(&mut self, name: &str, value: impl ToString) {
@@ -220,7 +220,11 @@ impl Environment {
     }
 
     fn prepend(&mut self, draft: &Draft, name: &str, dirs: Vec<Utf8PathBuf>) {
-        let entries = dirs.into_iter().map(String::from).chain(draft.user_variable(name).map(str::to_owned));
+        let users = draft.user_variable(name).into_iter().flat_map(|list| list.split(':'));
+        let entries = dirs
+            .iter()
+            .map(|dir| dir.as_str())
+            .chain(users.filter(|entry| !dirs.iter().any(|dir| dir == entry)));
         self.put(name, text::join(entries, ":"));
     }
 }

@@ -78,7 +78,7 @@ pub(crate) fn size(draft: &mut Draft, targets: usize, with_torch: bool) -> Resul
         ),
     ];
     if let Some(Setting { value, origin }) = cap {
-        if value > max_jobs {
+        if value > lanes {
             let why = if value > fitting {
                 format!(
                     "would need {} of {}",
@@ -89,7 +89,7 @@ pub(crate) fn size(draft: &mut Draft, targets: usize, with_torch: bool) -> Resul
                 format!("has only {} to run on", text::count(cpus, "CPU"))
             };
             draft.warnings.push(format!("{origin}={value} does not fit: it {why}; using {max_jobs}"));
-        } else {
+        } else if value <= max_jobs {
             max_jobs = value;
             arithmetic.push(format!("{origin} allows {}", text::count(value, "job")));
         }

@@ -66,6 +66,8 @@ pub struct Plan {
     /// The project's build requirements, less torch.
     pub build_requires: Vec<String>,
     pub config_settings: BTreeMap<String, Vec<String>>,
+    /// The GPUs that `torch.cuda` reports to a `setup.py` that has no other way to be told.
+    pub gpus_for_torch: Vec<u16>,
     pub env: BTreeMap<String, String>,
     pub unset: Vec<String>,
     /// Whether a profile or the configuration says that the project has no kernels.
@@ -92,7 +94,7 @@ pub fn plan(inputs: &Inputs) -> Result<Plan, Failure> {
     let mut draft = Draft::new(inputs);
     let python = python::check(&mut draft)?;
     let (kind, torch, cuda) = match accelerator::choose(&mut draft, python)? {
-        Vendor::Cpu => (Vendor::Cpu, torch::choose(&mut draft, python, |_| Some("cpu".to_owned()))?, None),
+        Vendor::Cpu => (Vendor::Cpu, torch::choose(&mut draft, python, |_| Some("cpu".to_owned())), None),
         Vendor::Cuda => {
             let (torch, cuda) = cuda::plan(&mut draft, python)?;
             (Vendor::Cuda, torch, Some(cuda))
@@ -117,7 +119,6 @@ pub fn plan(inputs: &Inputs) -> Result<Plan, Failure> {
         View::new(&draft, cuda.as_ref(), &compiler, python, torch.as_ref(), &environment.fingerprint());
     environment.point_at(&mut draft, &view, python, torch.as_ref(), cuda.as_ref());
     environment.limit(&draft, &jobs);
-    let (env, unset, config_settings) = environment.finish(&draft);
 
     let is_torch = |requirement: &&String| text::split_requirement(requirement).0 == "torch";
     let is_ready = |path: &Utf8PathBuf| !draft.needs.iter().any(|need| path.starts_with(&need.dir));
@@ -127,6 +128,7 @@ pub fn plan(inputs: &Inputs) -> Result<Plan, Failure> {
             version: cuda.as_ref().map(|cuda| cuda.toolkit.version),
             root: cuda.map(|cuda| cuda.toolkit.root),
         },
+        gpus_for_torch: torch::gpus_to_report(&draft, &requests),
         archs: ArchRequest::all_codes(&requests),
         requests,
         jobs,
@@ -135,9 +137,9 @@ pub fn plan(inputs: &Inputs) -> Result<Plan, Failure> {
         compiler: Some(compiler).filter(|compiler| is_ready(&compiler.cxx.path)),
         view,
         build_requires: project.requires.iter().filter(|it| !is_torch(it)).cloned().collect(),
-        config_settings,
-        env,
-        unset,
+        unset: environment.unset(&draft),
+        config_settings: environment.settings,
+        env: environment.set,
         no_kernels: config.no_kernels || draft.profile.no_kernels,
         passed_over: draft.passed_over,
         provision: draft.needs,

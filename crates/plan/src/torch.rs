@@ -3,7 +3,7 @@
 use std::str::FromStr;
 
 use gpuwheel_host::{Shelf, Stocked, python::Python, torch::Torch};
-use gpuwheel_model::{Failure, Vendor, Version, built_in, fingerprint, text};
+use gpuwheel_model::{Vendor, Version, built_in, cuda::ArchRequest, fingerprint, launcher::Rewrite, text};
 use pep440_rs::VersionSpecifiers;
 use serde::Deserialize;
 
@@ -32,9 +32,9 @@ pub(crate) fn choose(
     draft: &mut Draft,
     python: &Python,
     backend_for: impl Fn(Version) -> Option<String>,
-) -> Result<Option<Torch>, Failure> {
+) -> Option<Torch> {
     if !draft.uses_torch() {
-        return Ok(None);
+        return None;
     }
     let declared = declared_range(draft);
     if let Some(torch) = installed(draft, python) {
@@ -46,7 +46,7 @@ pub(crate) fn choose(
             ));
         }
         draft.came_from("torch", format!("installed in {}", torch.site_dir));
-        return Ok(Some(torch.clone()));
+        return Some(torch.clone());
     }
 
     let range = draft.config.torch.as_ref().map_or(declared, |it| it.value.clone());
@@ -84,10 +84,22 @@ pub(crate) fn choose(
         .entry(Shelf::Packages, &format!("torch-{}", fingerprint(&(&requirement, &index, &python.abi))));
     let need = Need::from_pypi(format!("{requirement} from {source}"), dir.clone(), vec![requirement]);
     if let Some(Stocked::Torch(torch)) = draft.require(need.yielding(Product::Torch { index })) {
-        return Ok(Some(torch.clone()));
+        return Some(torch.clone());
     }
     let (vendor, cuda) = backend.as_deref().and_then(build_of).unwrap_or((Vendor::Cuda, Some(default_cuda)));
-    Ok(Some(Torch { version: range.to_string(), site_dir: dir, vendor, cuda, ..Torch::default() }))
+    Some(Torch { version: range.to_string(), site_dir: dir, vendor, cuda, ..Torch::default() })
+}
+
+/// A `setup.py` with no switch that asks `torch.cuda` would build for this machine, or for no GPU.
+pub(crate) fn gpus_to_report(draft: &Draft, requests: &[ArchRequest]) -> Vec<u16> {
+    let project = draft.project;
+    let has_switch =
+        draft.profile.is_known() || project.cuda_variables.keys().any(|name| name.contains("CUDA"));
+    let is_needed = draft.uses_torch()
+        && project.asks_torch_for_gpus
+        && !has_switch
+        && draft.config.rewrite != Rewrite::Off;
+    requests.iter().filter(|_| is_needed).map(|request| request.sm.number).collect()
 }
 
 /// The versions that the project's build requirements allow, where they say so without a marker.

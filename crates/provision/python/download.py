@@ -12,14 +12,20 @@ INDEX_VARIABLES = ("UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_INDEX", "UV_EXTRA_IND
 
 
 def credentials(url: str) -> "tuple[str, str] | None":
-    """Those of the index on the same server; requests itself reads the URL's and ~/.netrc."""
+    """The URL's own, or those of the index on the same server; requests itself reads ~/.netrc."""
     wanted = urlsplit(url)
-    for name in INDEX_VARIABLES:
-        for index in map(urlsplit, os.environ.get(name, "").split()):
-            server = (index.scheme, index.hostname, index.port)
-            if index.username and server == (wanted.scheme, wanted.hostname, wanted.port):
-                return unquote(index.username), unquote(index.password or "")
+    indexes = [index for name in INDEX_VARIABLES for index in os.environ.get(name, "").split()]
+    for known in map(urlsplit, [url, *indexes]):
+        server = (known.scheme, known.hostname, known.port)
+        if known.username and server == (wanted.scheme, wanted.hostname, wanted.port):
+            return unquote(known.username), unquote(known.password or "")
     return None
+
+
+def without_credentials(url: str) -> str:
+    """Error messages quote the URL."""
+    parts = urlsplit(url)
+    return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
 
 
 def trust(url: str) -> "str | bool":
@@ -32,7 +38,7 @@ def trust(url: str) -> "str | bool":
 
 def download(url: str, destination: str, limit: int) -> str:
     response = requests.get(
-        url,
+        without_credentials(url),
         auth=credentials(url),
         cert=os.environ.get("SSL_CLIENT_CERT"),
         headers={"Accept-Encoding": "identity"},

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use camino::Utf8Path;
 use gpuwheel_host::{
-    Shelf, Stocked, ask, compiler,
+    FoundBy, Shelf, Stocked, ask, compiler,
     cuda::{Layer, Toolkit},
     torch::Torch,
 };
@@ -13,7 +13,6 @@ use gpuwheel_plan::{Need, Product, TorchIndex};
 use crate::{Provisioner, reword};
 
 const CONDA_INSTALLER: [&str; 2] = ["py-rattler>=0.15,<0.31", "pyyaml"];
-const FOUND_BY: &str = "provisioned";
 
 impl Provisioner<'_> {
     pub fn supply(&self, need: &Need) -> Result<Stocked> {
@@ -70,8 +69,8 @@ impl Provisioner<'_> {
         Ok(match &need.product {
             Product::Files => Stocked::Files,
             Product::CudaToolkit { root } => {
-                let toolkit =
-                    Toolkit::probe(root, FOUND_BY, self.variables).map_err(|reason| unusable(&reason))?;
+                let toolkit = Toolkit::probe(root, &FoundBy::Provisioned, self.variables)
+                    .map_err(|reason| unusable(&reason))?;
                 Stocked::CudaToolkit(Toolkit { root: root.clone(), ..toolkit })
             }
             Product::CudaLibrary { major } => Stocked::CudaLibrary(Layer::of_packages(&need.dir, *major)),
@@ -82,7 +81,7 @@ impl Provisioner<'_> {
                 self.fit_to_this_machine(cxx).map_err(|error| unusable(&format!("{error:#}")))?;
                 let compiler = compiler::probe(
                     Program { path: cxx.clone(), args: Vec::new() },
-                    FOUND_BY,
+                    &FoundBy::Provisioned,
                     self.variables,
                 );
                 Stocked::Compiler(compiler.ok_or_else(|| unusable("it cannot preprocess"))?)

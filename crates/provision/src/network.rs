@@ -18,7 +18,7 @@ impl Provisioner<'_> {
     pub(crate) fn network(&self) -> &Network {
         self.found.network.get_or_init(|| {
             let mut variables = self.variables.clone();
-            ["PYTHONPATH", "UV_TORCH_BACKEND", "PIP_REQUIRE_VIRTUALENV", "PIP_USER"]
+            ["PYTHONPATH", "PYTHONSAFEPATH", "UV_TORCH_BACKEND", "PIP_REQUIRE_VIRTUALENV", "PIP_USER"]
                 .iter()
                 .for_each(|name| variables.remove(name));
             let pip = self.python.and_then(find_pip);

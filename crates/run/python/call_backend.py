@@ -5,7 +5,7 @@ import json
 import os
 import signal
 import sys
-from types import FrameType
+from types import FrameType, SimpleNamespace
 from typing import Any
 
 
@@ -15,11 +15,41 @@ def end_group(number: int, _frame: "FrameType | None") -> None:
     os.killpg(0, number)
 
 
+def report_gpus(numbers: "list[int]") -> None:
+    """Have torch.cuda describe the requested GPUs to the project, though not to torch itself."""
+    import torch
+
+    def properties(device: object = 0) -> SimpleNamespace:
+        number = numbers[device if isinstance(device, int) else 0]
+        return SimpleNamespace(major=number // 10, minor=number % 10, name=f"sm_{number}")
+
+    def capability(device: object = 0) -> "tuple[int, int]":
+        return properties(device).major, properties(device).minor
+
+    def replace(name: str, answer: Any) -> None:
+        real = getattr(torch.cuda, name)
+
+        def either(*args: Any, **kwargs: Any) -> Any:
+            caller = sys._getframe(1).f_globals.get("__name__", "")
+            return (real if caller.partition(".")[0] == "torch" else answer)(*args, **kwargs)
+
+        setattr(torch.cuda, name, either)
+
+    replace("is_available", lambda: True)
+    replace("device_count", lambda: len(numbers))
+    replace("current_device", lambda: 0)
+    replace("get_device_capability", capability)
+    replace("get_device_name", lambda device=0: properties(device).name)
+    replace("get_device_properties", properties)
+
+
 def main() -> None:
     request_path, answer_path = sys.argv[1:]
     with open(request_path, encoding="utf-8") as file:
         request = json.load(file)
     signal.signal(signal.SIGTERM, end_group)
+    if request["gpus_for_torch"]:
+        report_gpus(request["gpus_for_torch"])
 
     sys.path[:1] = [os.path.abspath(entry) for entry in request["backend_path"]]
     module, _, attributes = request["backend"].partition(":")

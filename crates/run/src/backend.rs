@@ -14,6 +14,8 @@ pub struct Backend<'a> {
     pub name: &'a str,
     pub search_path: &'a [String],
     pub settings: &'a BTreeMap<String, Vec<String>>,
+    /// The `sm_` numbers that `torch.cuda` reports to the project's scripts, if any.
+    pub gpus_for_torch: &'a [u16],
     pub project_dir: &'a Utf8Path,
     /// Where the request and its answer are passed.
     pub scratch: &'a Utf8Path,
@@ -41,7 +43,13 @@ impl Backend<'_> {
     ) -> Result<Option<T>> {
         let [script, request, answer] =
             ["call_backend.py", "request.json", "answer.json"].map(|name| self.scratch.join(name));
-        let content = json!({ "backend": self.name, "backend_path": self.search_path, "settings": self.settings, "wheel_dir": wheel_dir });
+        let content = json!({
+            "backend": self.name,
+            "backend_path": self.search_path,
+            "gpus_for_torch": self.gpus_for_torch,
+            "settings": self.settings,
+            "wheel_dir": wheel_dir,
+        });
         fs_err::write(&script, include_str!("../python/call_backend.py"))?;
         fs_err::write(&request, content.to_string())?;
         // A `setup.py` that calls `sys.exit(0)` must not leave an earlier hook's answer.

@@ -15,7 +15,7 @@ use zip::ZipArchive;
 
 use crate::binary::{Binary, Format, HEAD};
 
-const MAX_FILES: usize = 200_000;
+const MAX_FILES: usize = 100_000;
 const MAX_UNPACKED_BYTES: u64 = 64 * size::GIB;
 const MAX_WHEEL_FILE_BYTES: u64 = 64 * 1024;
 

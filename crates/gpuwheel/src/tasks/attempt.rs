@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use camino::{Utf8Path, Utf8PathBuf};
 use gpuwheel_host::Shelf;
-use gpuwheel_model::text;
+use gpuwheel_model::{Cause, Failure, text};
 use gpuwheel_plan::Plan;
 use gpuwheel_run::{Tail, backend::Backend, journal::Journal, ledger::Ledger};
 
@@ -22,13 +22,13 @@ pub(super) struct Built {
     pub(super) is_from_source: bool,
 }
 
-/// Marks a failure for want of a header or library, and names it.
+/// Marks a failure for want of a header, library or module, and names it.
 #[derive(Debug)]
-pub(super) struct Missing(pub(super) String);
+pub(super) struct Missing(pub(super) Cause, pub(super) String);
 
 impl std::fmt::Display for Missing {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} is missing", self.0)
+        write!(f, "{} is missing", self.1)
     }
 }
 
@@ -56,7 +56,9 @@ fn drive(session: &Session, plan: &Plan, ledger: &Ledger, scratch: &Utf8Path) ->
     // Importing the user's torch must write no bytecode into their environment.
     variables.set("PYTHONPYCACHEPREFIX", session.cache.shelf(Shelf::Bytecode));
     variables.set("TMPDIR", temporary.path().display());
-    ["PYTHONPATH", "PYTHONHOME", "PYTHONDONTWRITEBYTECODE"].iter().for_each(|name| variables.remove(name));
+    ["PYTHONPATH", "PYTHONHOME", "PYTHONSAFEPATH", "PYTHONDONTWRITEBYTECODE"]
+        .iter()
+        .for_each(|name| variables.remove(name));
     let backend_in = |environment: Utf8PathBuf| {
         let mut variables = variables.clone();
         variables.set("VIRTUAL_ENV", &environment);
@@ -70,6 +72,7 @@ fn drive(session: &Session, plan: &Plan, ledger: &Ledger, scratch: &Utf8Path) ->
             name: &project.backend,
             search_path: &project.backend_path,
             settings: &plan.config_settings,
+            gpus_for_torch: &plan.gpus_for_torch,
             project_dir: &project.root,
             scratch,
             python: environment.join("bin/python"),
@@ -86,10 +89,13 @@ fn drive(session: &Session, plan: &Plan, ledger: &Ledger, scratch: &Utf8Path) ->
         let output = log.tail()?;
         let further = backend.further_requirements(log, &mut |tree| monitor.look(tree))?;
         let mut further = further.ok_or_else(|| failure(output, "the project's backend could not start"))?;
-        further.retain(|it| {
-            !plan.build_requires.contains(it)
-                && (plan.torch.is_none() || text::split_requirement(it).0 != "torch")
-        });
+        let is_torch = |requirement: &String| text::split_requirement(requirement).0 == "torch";
+        if plan.torch.is_none() && further.iter().any(is_torch) {
+            let failure =
+                Failure::new(Cause::BuildIsolation, "the backend asks for torch", "Name one with --torch.");
+            return Err(with_missing(failure, "torch".to_owned()));
+        }
+        further.retain(|it| !plan.build_requires.contains(it) && !is_torch(it));
         Ok(if further.is_empty() {
             backend
         } else {
@@ -113,9 +119,14 @@ fn drive(session: &Session, plan: &Plan, ledger: &Ledger, scratch: &Utf8Path) ->
     })
 }
 
+fn with_missing(failure: Failure, name: String) -> anyhow::Error {
+    let missing = Missing(failure.cause, name);
+    anyhow::Error::new(failure).context(missing)
+}
+
 fn failure(output: Tail, what_failed: &str) -> anyhow::Error {
     match monitor::explain(output, what_failed) {
-        Ok((failure, Some(name))) => anyhow::Error::new(failure).context(Missing(name)),
+        Ok((failure, Some(name))) => with_missing(failure, name),
         Ok((failure, None)) => failure.into(),
         Err(error) => error,
     }

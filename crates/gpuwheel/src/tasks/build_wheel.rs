@@ -67,27 +67,29 @@ pub(super) fn run(projects: &[String], options: &BuildOptions, console: &Console
     Ok(())
 }
 
-/// Builds, and starts again if all that was missing is a CUDA library that can be fetched.
+/// Builds, and starts again if all that was missing is something that can be fetched.
 fn build(session: &mut Session, scratch: &Utf8Path) -> Result<(Plan, Built)> {
-    let mut plan = session.provision()?;
-    super::announce(&plan, session.console);
     loop {
+        let plan = session.provision()?;
+        super::announce(&plan, session.console);
         let error = match attempt::build(session, &plan, scratch) {
             Ok(built) => return Ok((plan, built)),
             Err(error) => error,
         };
-        let missing = error
-            .downcast_ref::<Missing>()
-            .and_then(|Missing(name)| Library::with_header(name).or_else(|| Library::linked_as(name)));
-        let Some(library) = missing else { return Err(error) };
-        session.learn_library(&library.name)?;
-        let failed_view = std::mem::replace(&mut plan, session.provision()?).view;
-        if plan.view.id == failed_view.id {
-            return Err(error);
-        }
-        session
-            .console
-            .note("again", &format!("the project needs {}, which its sources did not show", library.name));
+        let Some(Missing(cause, name)) = error.downcast_ref() else { return Err(error) };
+        let found = match Library::with_header(name).or_else(|| Library::linked_as(name)) {
+            _ if *cause == Cause::BuildIsolation => {
+                Some(name.as_str()).filter(|it| session.project.require_module(it))
+            }
+            Some(library) => {
+                session.learn_library(&library.name)?;
+                let next = session.plan()?;
+                (next.view.id != plan.view.id || !next.provision.is_empty()).then_some(library.name.as_str())
+            }
+            None => None,
+        };
+        let Some(found) = found else { return Err(error) };
+        session.console.note("again", &format!("the project needs {found}, which its files did not show"));
     }
 }
 

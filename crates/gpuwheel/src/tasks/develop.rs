@@ -30,9 +30,13 @@ pub(super) fn setup(
             "Clone or unpack the project, and name its folder."
         ));
     }
-    let plan = session.provision()?;
+    let plan = Plan { gpus_for_torch: Vec::new(), ..session.provision()? };
     super::announce(&plan, console);
-    let variables = console.step("Prepare the build requirements", || shell_variables(&session, &plan))?;
+    let variables = console.step("Prepare the build requirements", || {
+        // With this too, a later build needs no network.
+        session.provisioner().build_environment(&plan.build_requires, plan.torch.as_ref())?;
+        shell_variables(&session, &plan)
+    })?;
     if editable {
         install_editable(&session, &plan, variables.clone())?;
     }
@@ -106,17 +110,19 @@ fn differences(plan: &Plan, wanted: &Variables) -> (BTreeMap<String, String>, Ve
 }
 
 fn install_editable(session: &Session, plan: &Plan, mut variables: Variables) -> Result<()> {
-    let mut ledger = session.ledger()?;
-    ledger.switch_to(&plan.view.build_dir())?;
-    let journal = Journal::start(ledger.journal_dir())?;
-    journal.variables(plan.jobs.max_jobs).iter().for_each(|(name, value)| variables.set(name, value));
+    let (mut ledger, work) = (session.ledger()?, session.work_dir()?);
     let mut settings = plan.config_settings.clone();
-    if session.project.backend == "mesonpy" {
-        // Meson's editable build folder remembers its first compiler for good.
+    let journal = if session.project.backend == "mesonpy" {
+        // Meson rebuilds from this folder at every import, so no ledger may clear it.
         settings
             .entry("build-dir".to_owned())
             .or_insert_with(|| vec![format!("build/editable-{}", plan.view.id)]);
-    }
+        Journal::start(work.path())?
+    } else {
+        ledger.switch_to(&plan.view.build_dir())?;
+        Journal::start(ledger.journal_dir())?
+    };
+    journal.variables(plan.jobs.max_jobs).iter().for_each(|(name, value)| variables.set(name, value));
     let settings: Vec<_> = settings
         .iter()
         .flat_map(|(key, values)| values.iter().map(move |value| format!("{key}={value}")))

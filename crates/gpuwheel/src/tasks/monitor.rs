@@ -80,8 +80,11 @@ impl<'a> Monitor<'a> {
         for (change, files) in &self.journal.changes {
             console.note("changed", &format!("{change} ({})", text::count(*files, "file")));
         }
-        if !self.journal.changes.is_empty() {
-            console.note("", "--no-rewrite leaves the project's flags as they are");
+        if !self.plan.gpus_for_torch.is_empty() {
+            console.note("changed", "torch.cuda told setup.py that the requested GPUs are present");
+        }
+        if !self.journal.changes.is_empty() || !self.plan.gpus_for_torch.is_empty() {
+            console.note("", "--no-rewrite turns these changes off");
         }
         let idle = &self.journal.serving_none;
         if !idle.is_empty() {

@@ -8,10 +8,12 @@ mod toolkit;
 use camino::Utf8PathBuf;
 use serde::{Deserialize, Serialize};
 
+use crate::FoundBy;
+
 pub use driver::{Driver, Gpu};
 pub use layer::Layer;
+pub use search::FIRST_CHOICE;
 pub(crate) use search::find_toolkits;
-pub use search::{BY_OPTION, FIRST_CHOICE};
 pub use toolkit::Toolkit;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -28,7 +30,7 @@ pub struct CudaFacts {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Rejected {
     pub path: Utf8PathBuf,
-    pub found_by: String,
+    pub found_by: FoundBy,
     pub reason: String,
 }
 

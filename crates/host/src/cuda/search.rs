@@ -3,16 +3,14 @@
 use camino::{Utf8Path, Utf8PathBuf};
 
 use super::{CudaFacts, Rejected, Toolkit};
-use crate::{Variables, ask, python::Python};
+use crate::{FoundBy, Variables, ask, python::Python};
 
-/// `found_by` of the toolkit that `--toolkit` names.
-pub const BY_OPTION: &str = "--toolkit";
 /// The variable whose toolkit wins whenever it fits.
 pub const FIRST_CHOICE: &str = "CUDA_HOME";
 
 struct Candidate {
     path: Utf8PathBuf,
-    found_by: String,
+    found_by: FoundBy,
 }
 
 pub(crate) fn find_toolkits(
@@ -21,7 +19,7 @@ pub(crate) fn find_toolkits(
     variables: &Variables,
 ) -> CudaFacts {
     let mut candidates = match given {
-        Some(path) => vec![Candidate { path: path.to_owned(), found_by: BY_OPTION.to_owned() }],
+        Some(path) => vec![Candidate { path: path.to_owned(), found_by: FoundBy::Option }],
         None => named(variables).chain(conventional(python, variables)).collect(),
     };
     let mut seen = Vec::new();
@@ -53,7 +51,7 @@ fn named(variables: &Variables) -> impl Iterator<Item = Candidate> {
         let value = variables.get(name)?;
         Some(Candidate {
             path: variables.which(value).unwrap_or_else(|| value.into()),
-            found_by: name.to_owned(),
+            found_by: FoundBy::Variable(name.to_owned()),
         })
     })
 }
@@ -68,21 +66,21 @@ fn is_versioned(name: &str) -> bool {
 fn conventional(python: Option<&Python>, variables: &Variables) -> impl Iterator<Item = Candidate> {
     let conda = variables.get("CONDA_PREFIX").map(Utf8PathBuf::from);
     let python_prefix = python.and_then(|python| Some(python.executable.ancestors().nth(2)?.to_owned()));
+    let python_prefix = python_prefix.filter(|prefix| prefix.join("conda-meta").exists());
     let site_dirs = python.into_iter().flat_map(|python| &python.site_dirs);
     let pip = site_dirs.flat_map(|dir| ask::children_starting(dir.join("nvidia"), "cu")).collect();
     let system =
         ["/usr/local", "/opt"].into_iter().flat_map(|dir| ask::children_starting(dir, "cuda")).collect();
-    let groups: [(&str, Vec<Utf8PathBuf>); 6] = [
-        ("PATH", variables.which_all("nvcc")),
-        ("conda", conda.into_iter().collect()),
-        ("pip", pip),
-        ("Python's prefix", python_prefix.into_iter().collect()),
-        ("standard folder", system),
-        ("distribution", vec!["/usr".into()]),
+    let groups = [
+        (FoundBy::Path, variables.which_all("nvcc")),
+        (FoundBy::Conda, conda.into_iter().chain(python_prefix).collect()),
+        (FoundBy::Pip, pip),
+        (FoundBy::Distribution, vec!["/usr".into()]),
+        (FoundBy::StandardFolder, system),
     ];
     groups.into_iter().flat_map(|(found_by, paths)| {
         let with_nvcc = paths.into_iter().filter(|path| Toolkit::nvcc_in(path).is_some());
-        with_nvcc.map(move |path| Candidate { path, found_by: found_by.to_owned() })
+        with_nvcc.map(move |path| Candidate { path, found_by: found_by.clone() })
     })
 }
 

@@ -7,14 +7,13 @@ use gpuwheel_model::{Version, cuda::Code, launcher::LauncherConfig};
 use serde::{Deserialize, Serialize};
 
 use super::Layer;
-use crate::{Variables, ask};
+use crate::{FoundBy, Variables, ask};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Toolkit {
     pub version: Version,
     pub root: Utf8PathBuf,
-    /// The variable that names it, or where it was found.
-    pub found_by: String,
+    pub found_by: FoundBy,
     /// The executable itself, behind any link or wrapper script.
     pub nvcc: Utf8PathBuf,
     /// The `sm_` numbers it compiles.
@@ -41,7 +40,7 @@ impl Toolkit {
     }
 
     /// The error says why this is no usable toolkit.
-    pub fn probe(path: &Utf8Path, found_by: &str, variables: &Variables) -> Result<Self, String> {
+    pub fn probe(path: &Utf8Path, found_by: &FoundBy, variables: &Variables) -> Result<Self, String> {
         let Some(mut entry) = Self::nvcc_in(path) else {
             return Err(if path.exists() { "it has no bin/nvcc" } else { "it does not exist" }.to_owned());
         };
@@ -79,7 +78,7 @@ impl Toolkit {
         Ok(Self {
             version,
             root: root.to_owned(),
-            found_by: found_by.to_owned(),
+            found_by: found_by.clone(),
             archs: archs.into_iter().collect(),
             max_gcc: number_after(&limits, "#if __GNUC__ > "),
             max_clang: number_after(&limits, "(__clang_major__ >= ")

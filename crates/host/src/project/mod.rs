@@ -35,7 +35,9 @@ pub struct Project {
     pub compiles_serially: bool,
     /// Variables that its `setup.py` reads to force a CUDA build from source.
     pub cuda_variables: BTreeMap<String, String>,
-    /// Options of its `CMakeLists.txt` that turn CUDA on.
+    /// Whether its `setup.py` looks for GPUs through `torch.cuda`.
+    pub asks_torch_for_gpus: bool,
+    /// CMake options that turn CUDA on.
     pub cuda_cmake_options: BTreeSet<String>,
     pub sources: Sources,
 }
@@ -67,6 +69,16 @@ impl Project {
     /// False for the default value, which stands in when a task runs without a project.
     pub fn exists(&self) -> bool {
         !self.backend.is_empty()
+    }
+
+    /// Adds what supplies a module that the build imports. Returns whether that changed anything.
+    pub fn require_module(&mut self, module: &str) -> bool {
+        if module == "torch" {
+            return !std::mem::replace(&mut self.uses_torch, true);
+        }
+        let suppliers = setup_py::undeclared_requirements(&[module].into(), &self.requires);
+        self.requires.extend_from_slice(&suppliers);
+        !suppliers.is_empty()
     }
 
     pub fn is_at(dir: &Utf8Path) -> bool {
@@ -112,14 +124,15 @@ impl Project {
                 .requires_python
                 .or_else(|| field(&metadata, "requires-python")),
             uses_torch: requires_torch || imports.contains("torch") || cmake.contains("find_package(Torch"),
-            uses_cmake: !cmake.is_empty() || sources.has_cmake_lists || backend.starts_with("scikit_build"),
+            uses_cmake: sources.has_cmake_lists() || backend.starts_with("scikit_build"),
             keeps_build_dir: pyproject
                 .tool
                 .get("scikit-build")
                 .is_some_and(|table| table.get("build-dir").is_some()),
             compiles_serially: setup.replace(' ', "").contains("use_ninja=False"),
             cuda_variables: switches::variables(&setup),
-            cuda_cmake_options: switches::cmake_options(&cmake),
+            cuda_cmake_options: sources.cuda_cmake_options(root),
+            asks_torch_for_gpus: setup.contains("torch.cuda."),
             backend,
             backend_path: build_system.backend_path,
             requires,

@@ -38,12 +38,12 @@ pub(super) fn name(setup: &str) -> Option<String> {
         depth == 0 && (c == ',' || c == '\n')
     });
     let value = assigned(arguments, "name")?;
-    let value = if value.starts_with(['"', '\'']) {
-        value
-    } else {
-        assigned(setup.lines(), value.trim_end_matches(')'))?
-    };
-    value.split(['"', '\'']).nth(1).map(str::to_owned)
+    last_literal(value).or_else(|| last_literal(assigned(setup.lines(), value.trim_end_matches(')'))?))
+}
+
+/// In `os.getenv("PACKAGE_NAME", "demo")` that is the default.
+fn last_literal(expression: &str) -> Option<String> {
+    expression.split('#').next()?.split(['"', '\'']).skip(1).step_by(2).last().map(str::to_owned)
 }
 
 fn assigned<'a>(statements: impl Iterator<Item = &'a str>, target: &str) -> Option<&'a str> {

@@ -4,7 +4,7 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     fs::File,
     io::Read,
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use anyhow::{Result, bail};
@@ -13,6 +13,8 @@ use gpuwheel_model::{Cause, Failure, Vendor, cuda::Library};
 use memchr::memmem;
 use serde::Serialize;
 use walkdir::{DirEntry, WalkDir};
+
+use super::switches;
 
 const MAX_FILES: usize = 500_000;
 /// Includes stand at the top of a file; one that is missed is fetched after the build fails.
@@ -52,7 +54,11 @@ pub struct Sources {
     /// The CUDA libraries that it includes or links.
     pub cuda_libraries: BTreeSet<String>,
     pub includes_python: bool,
-    pub has_cmake_lists: bool,
+    /// Every `CMakeLists.txt` with the options in it that turn CUDA on.
+    #[serde(skip)]
+    cmake_lists: Vec<(PathBuf, BTreeSet<String>)>,
+    #[serde(skip)]
+    cuda_files: Vec<PathBuf>,
 }
 
 impl Sources {
@@ -70,6 +76,26 @@ impl Sources {
         Ok(sources)
     }
 
+    pub(super) fn has_cmake_lists(&self) -> bool {
+        !self.cmake_lists.is_empty()
+    }
+
+    /// The top file's options that turn CUDA on. A project that only wraps a library has none,
+    /// and takes those of the folders above its kernels.
+    pub(super) fn cuda_cmake_options(&self, root: &Utf8Path) -> BTreeSet<String> {
+        let options_in = |is_wanted: &dyn Fn(&Path) -> bool| -> BTreeSet<String> {
+            let lists =
+                self.cmake_lists.iter().filter(|(dir, options)| !options.is_empty() && is_wanted(dir));
+            lists.flat_map(|(_, options)| options.clone()).collect()
+        };
+        let own = options_in(&|dir| dir == root);
+        if own.is_empty() {
+            options_in(&|dir| self.cuda_files.iter().any(|file| file.starts_with(dir)))
+        } else {
+            own
+        }
+    }
+
     fn add(&mut self, path: &Path) {
         let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
         let extension = name.rsplit_once('.').map_or("", |(_, extension)| extension);
@@ -85,11 +111,15 @@ impl Sources {
         }
         let is_unit = ["cu", "c", "cc", "cpp", "cxx"].contains(&extension);
         self.compile_units += usize::from(is_unit);
-        self.has_cmake_lists |= name == "cmakelists.txt";
+        self.cuda_files.extend((extension == "cu").then(|| path.to_owned()));
         if is_unit || ["cuh", "h", "hh", "hpp", "hxx", "inl"].contains(&extension) {
             self.add_includes(&head(path, SOURCE_HEAD_BYTES));
         } else if ["setup.py", "cmakelists.txt", "meson.build", "makefile"].contains(&name.as_str()) {
-            self.add_links(&String::from_utf8_lossy(&head(path, BUILD_FILE_BYTES)));
+            let content = String::from_utf8_lossy(&head(path, BUILD_FILE_BYTES)).into_owned();
+            self.add_links(&content);
+            if name == "cmakelists.txt" {
+                self.cmake_lists.push((path.with_file_name(""), switches::cmake_options(&content)));
+            }
         }
     }
 

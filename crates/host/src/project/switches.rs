@@ -37,6 +37,9 @@ pub(super) fn variables(setup: &str) -> BTreeMap<String, String> {
 }
 
 pub(super) fn cmake_options(cmake: &str) -> BTreeSet<String> {
+    if !cmake.contains("CUDA") {
+        return BTreeSet::new();
+    }
     let code: Vec<_> = cmake.lines().map(|line| line.split('#').next().unwrap_or_default()).collect();
     let code = code.join("\n");
     let calls = code.split('(').collect::<Vec<_>>();

@@ -18,7 +18,7 @@ const SETUP: &str = r#"
 import os, numpy as np
 from torch.utils.cpp_extension import CUDAExtension
 from pkg_resources import parse_version
-PACKAGE = "My_Ops"
+PACKAGE = os.getenv("WHEEL_NAME", "My_Ops")  # not "other"
 FORCE = os.getenv("MY_OPS_FORCE_BUILD", "FALSE") == "TRUE"
 CUDA = os.environ.get('WITH_CUDA', '0') == '1'
 NO = os.getenv("BUILD_NO_CUDA", "0") == "1"
@@ -60,6 +60,18 @@ fn finds_the_cmake_options_that_turn_cuda_on() {
     let cmake = "OPTION (DEMO_USE_CUDA \"x\" OFF)\noption(\n  SD_CUDA \"x\")\n# option(OLD_CUDA)\noption(DEMO_NO_CUDA)\noption(DEMO_CUDA_GRAPHS)\n";
     let project = project(&[("pyproject.toml", ""), ("CMakeLists.txt", cmake)]).unwrap();
     assert_eq!(text::join(&project.cuda_cmake_options, " "), "DEMO_USE_CUDA SD_CUDA");
+}
+
+#[test]
+fn a_wrapper_takes_the_options_of_the_library_that_has_the_kernels() {
+    let files = [
+        ("pyproject.toml", ""),
+        ("CMakeLists.txt", "add_subdirectory(vendor/ggml)"),
+        ("vendor/ggml/CMakeLists.txt", "option(GGML_CUDA \"x\" OFF)"),
+        ("vendor/ggml/src/add.cu", ""),
+        ("vendor/codec/CMakeLists.txt", "option(CODEC_USE_CUDA \"x\" OFF)"),
+    ];
+    assert_eq!(text::join(&project(&files).unwrap().cuda_cmake_options, " "), "GGML_CUDA");
 }
 
 #[test]

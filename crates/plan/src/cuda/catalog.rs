@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use gpuwheel_host::{Shelf, cuda::Toolkit};
+use gpuwheel_host::{FoundBy, Shelf, cuda::Toolkit};
 use gpuwheel_model::{Version, built_in, cuda::ArchRequest};
 use serde::Deserialize;
 
@@ -95,7 +95,7 @@ impl Release {
         };
         let toolkit = Toolkit {
             version,
-            found_by: "provisioned".to_owned(),
+            found_by: FoundBy::Provisioned,
             nvcc: root.join("bin/nvcc"),
             archs: self.archs.clone(),
             max_gcc: Some(self.max_gcc),

@@ -36,7 +36,7 @@ pub(crate) fn plan(draft: &mut Draft, python: &Python) -> Result<(Option<Torch>,
     let given = toolkit::given(draft)?;
     let torch = torch::choose(draft, python, |default| {
         demand.version_for_torch(given, default).map(|version| format!("cu{}", version.compact()))
-    })?;
+    });
     if let Some(torch) = torch.as_ref().filter(|torch| torch.vendor != Vendor::Cuda) {
         let message =
             format!("this is a CUDA build, but torch {} is built for {} only", torch.version, torch.vendor);

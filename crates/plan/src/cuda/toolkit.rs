@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 
 use gpuwheel_host::{
-    Stocked,
-    cuda::{BY_OPTION, FIRST_CHOICE, Rejected, Toolkit},
+    FoundBy, Stocked,
+    cuda::{FIRST_CHOICE, Rejected, Toolkit},
 };
 use gpuwheel_model::{
     Cause, Failure, Version,
@@ -59,6 +59,11 @@ impl<'a> Demand<'a> {
         self.driver.is_none_or(|driver| version.major <= driver.major)
     }
 
+    /// Its PTX, and its newest calls, would then fail on this machine.
+    fn is_beyond_driver(&self, version: Version) -> bool {
+        self.driver.is_some_and(|driver| version > driver)
+    }
+
     fn misfit(&self, version: Version, archs: &[u16]) -> Option<(Cause, String)> {
         if let Some(stated) = self.version.as_ref().filter(|stated| stated.value != version) {
             return Some((
@@ -92,7 +97,7 @@ impl<'a> Demand<'a> {
     fn best_release(&self) -> Option<&'static Release> {
         self.fitting_releases().min_by_key(|Release { version, .. }| {
             let from_torch = self.torch.map(|torch| (version.minor.abs_diff(torch.minor), *version < torch));
-            let beyond_driver = self.driver.filter(|driver| version > driver).map(|_| *version);
+            let beyond_driver = self.is_beyond_driver(*version).then_some(*version);
             (from_torch, beyond_driver)
         })
     }
@@ -102,7 +107,7 @@ impl<'a> Demand<'a> {
 pub(super) fn given<'a>(draft: &Draft<'a>) -> Result<Option<&'a Toolkit>, Failure> {
     let Some(Setting { value: path, origin }) = &draft.config.toolkit else { return Ok(None) };
     let facts = &draft.host.cuda;
-    let found = facts.toolkits.iter().find(|it| it.found_by == BY_OPTION || it.root == *path);
+    let found = facts.toolkits.iter().find(|it| it.found_by == FoundBy::Option || it.root == *path);
     found.map(Some).ok_or_else(|| {
         let reason = facts
             .unusable
@@ -144,7 +149,7 @@ pub(super) fn choose(draft: &mut Draft, demand: &Demand) -> Result<Toolkit, Fail
             "this machine's driver runs CUDA up to {driver}, so it cannot run a CUDA {version} wheel"
         ));
     }
-    draft.came_from("toolkit", toolkit.found_by.as_str());
+    draft.came_from("toolkit", toolkit.found_by.to_string());
     Ok(toolkit)
 }
 
@@ -161,11 +166,12 @@ fn search(draft: &mut Draft, demand: &Demand) -> Result<Toolkit, Failure> {
         facts.toolkits.iter().enumerate().filter(|(_, it)| demand.misfit(it.version, &it.archs).is_none());
     let installed = fitting.min_by_key(|(position, it)| {
         // Variables and PATH come in the user's own order; folders come newest first.
-        let place = if it.found_by == "standard folder" { usize::MAX } else { *position };
+        let place = if it.found_by == FoundBy::StandardFolder { usize::MAX } else { *position };
         (
-            it.found_by != FIRST_CHOICE,
+            !it.found_by.is_variable(FIRST_CHOICE),
             demand.torch.is_some_and(|torch| torch != it.version),
             !demand.driver_runs(it.version),
+            demand.is_beyond_driver(it.version),
             place,
             Reverse(it.version),
         )
@@ -173,7 +179,8 @@ fn search(draft: &mut Draft, demand: &Demand) -> Result<Toolkit, Failure> {
     let is_outrun = |it: &Toolkit| {
         !demand.driver_runs(it.version) && release.is_some_and(|release| demand.driver_runs(release.version))
     };
-    let installed = installed.map(|(_, it)| it).filter(|it| it.found_by == FIRST_CHOICE || !is_outrun(it));
+    let installed =
+        installed.map(|(_, it)| it).filter(|it| it.found_by.is_variable(FIRST_CHOICE) || !is_outrun(it));
 
     let mut losers = facts.unusable.clone();
     for loser in facts.toolkits.iter().filter(|it| installed.is_none_or(|winner| winner.nvcc != it.nvcc)) {
@@ -193,7 +200,7 @@ fn search(draft: &mut Draft, demand: &Demand) -> Result<Toolkit, Failure> {
         }
         (None, None) => return Err(none_fits(draft, demand, &losers)),
     };
-    if let Some(named) = losers.iter().find(|it| it.found_by == FIRST_CHOICE) {
+    if let Some(named) = losers.iter().find(|it| it.found_by.is_variable(FIRST_CHOICE)) {
         draft.warnings.push(format!("{FIRST_CHOICE}={} is not used: {}", named.path, named.reason));
     }
     draft.passed_over.extend(losers);
@@ -203,16 +210,19 @@ fn search(draft: &mut Draft, demand: &Demand) -> Result<Toolkit, Failure> {
 fn why_second(loser: &Toolkit, winner: Option<&Toolkit>, demand: &Demand) -> String {
     let version = loser.version;
     match winner {
-        Some(winner) if winner.found_by == FIRST_CHOICE => {
+        Some(winner) if winner.found_by.is_variable(FIRST_CHOICE) => {
             format!("CUDA {version} fits too, but {FIRST_CHOICE} comes first")
         }
         Some(winner) if demand.torch == Some(winner.version) && version != winner.version => {
             format!("it is CUDA {version}, and {} matches torch exactly", winner.version)
         }
-        Some(winner) if demand.driver_runs(version) => {
+        Some(winner)
+            if !demand.is_beyond_driver(version)
+                || demand.is_beyond_driver(winner.version) && demand.driver_runs(version) =>
+        {
             format!("CUDA {version} fits too, but {} ({}) comes first", winner.version, winner.found_by)
         }
-        _ => format!("the installed driver cannot run CUDA {version}"),
+        _ => format!("CUDA {version} is newer than the installed driver"),
     }
 }
 

@@ -36,6 +36,7 @@ fn threads_take_the_cpus_that_files_cannot() {
     scene.project.sources.compile_units = 4;
     assert_eq!(counts(&scene, "arch=8.0,8.6,9.0,10.0,12.0"), (4, 4));
     assert_eq!(counts(&scene, "arch=9.0+PTX"), (16, 1));
+    assert!(scene.plan("arch=8.0,8.6,9.0,10.0,12.0 jobs=8").warnings.is_empty());
     scene.project.compiles_serially = true;
     assert_eq!(counts(&scene, "arch=8.0,8.6,9.0,10.0,12.0").1, 5);
 }

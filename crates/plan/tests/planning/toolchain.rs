@@ -41,7 +41,7 @@ fn standard_folders_go_by_version_and_then_by_driver() {
     assert_eq!(root(&scene, ""), "/a");
     let scene = scene.toolkit("13.0", "/c", "standard folder");
     assert_eq!(root(&scene, ""), "/c");
-    assert_eq!(root(&scene.driver("570.1", "90"), ""), "/a");
+    assert_eq!(root(&scene.driver("575.1", "90"), ""), "/b");
     assert!(
         fetches(&Scene::new().toolkit("13.0", "/c", "PATH").driver("570.1", "90").plan(""))
             .starts_with("CUDA 12.8")

@@ -51,6 +51,8 @@ pub(super) fn rewrite(
     if config.rewrite != Rewrite::Off
         && !line.has_any(&ONE_TARGET_MODES)
         && let Some(listed) = targets::read(&line)
+        // CMake's old FindCUDA takes the targets off when it only lists dependencies.
+        && !(listed.is_empty() && line.has_any(&["-M", "-MM", "--generate-dependencies"]))
     {
         let Narrowed { targets, serves_none } = match config.rewrite {
             Rewrite::ReplaceArchs => narrow::exactly(&cuda.requests),
@@ -113,7 +115,7 @@ fn set_threads(line: &mut CommandLine, threads: usize) -> Option<String> {
     }
     given
         .filter(|given| *given != threads.to_string())
-        .map(|given| format!("changed --threads {given} to {threads}"))
+        .map(|given| format!("set --threads to {threads} instead of {given}"))
 }
 
 fn describe(listed: &[Target], kept: &[Target]) -> Option<String> {

@@ -120,6 +120,7 @@ fn what_it_does_not_understand_goes_through() {
         "-c a.cu -gencode arch=compute_80,code=future_80",
         "-ptx a.cu -arch=sm_80",
         "-E a.cu",
+        "-M a.cu",
         "-c a.cu -code=sm_80",
     ] {
         assert_eq!(nvcc_with(&config, line).args[2..].join(" "), line);

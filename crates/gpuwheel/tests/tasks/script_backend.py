@@ -1,0 +1,16 @@
+"""A backend that runs `build.sh` and packs the libraries that it leaves."""
+
+import subprocess
+import zipfile
+from pathlib import Path
+
+NAME = "demo-1.0-py3-none-linux_x86_64.whl"
+
+
+def build_wheel(directory, settings=None):
+    subprocess.run(["sh", "-e", "build.sh"], check=True)
+    with zipfile.ZipFile(Path(directory, NAME), "w", zipfile.ZIP_DEFLATED) as wheel:
+        for library in Path().glob("*.so"):
+            wheel.write(library)
+        wheel.writestr("demo-1.0.dist-info/WHEEL", "Tag: py3-none-linux_x86_64\n")
+    return NAME
