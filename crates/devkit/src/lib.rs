@@ -77,16 +77,14 @@ pub fn cuobjdump_targets(wheel: &Utf8Path) -> Result<BTreeSet<String>> {
         let library = dir.path().join("library.so");
         std::io::copy(&mut entry, &mut File::create(&library)?)?;
         // It fails on a library that has no device code.
-        let listing = duct::cmd!(cuobjdump.as_std_path(), "-all", "--list-elf", "--list-ptx", &library)
-            .stderr_null()
-            .unchecked()
-            .read()?;
-        for line in listing.lines().filter(|line| line.contains(".sm_")) {
-            let (sm, kind) = line
-                .rsplit_once(".sm_")
-                .and_then(|(_, rest)| rest.split_once('.'))
+        let listing =
+            duct::cmd!(cuobjdump.as_std_path(), "-all", &library).stderr_null().unchecked().read()?;
+        for entry in listing.split("Fatbin ").skip(1) {
+            let sm = entry
+                .lines()
+                .find_map(|line| line.strip_prefix("arch = sm_"))
                 .context("unexpected listing")?;
-            targets.insert(format!("{}_{sm}", if kind.trim() == "ptx" { "compute" } else { "sm" }));
+            targets.insert(format!("{}_{sm}", if entry.starts_with("ptx") { "compute" } else { "sm" }));
         }
     }
     Ok(targets)

@@ -21,6 +21,8 @@ impl Provisioner<'_> {
             ["PYTHONPATH", "PYTHONSAFEPATH", "UV_TORCH_BACKEND", "PIP_REQUIRE_VIRTUALENV", "PIP_USER"]
                 .iter()
                 .for_each(|name| variables.remove(name));
+            // Merely starting the user's Python would leave bytecode in their environment.
+            variables.set("PYTHONDONTWRITEBYTECODE", "1");
             let pip = self.python.and_then(find_pip);
             let any_pip = pip.clone().or_else(|| Some(vec![variables.which("pip3")?.into_string()]));
             let listing = any_pip.and_then(|words| {

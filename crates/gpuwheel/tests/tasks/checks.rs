@@ -78,7 +78,7 @@ fn compressed_suffixed_and_relocatable_code_reads_as_cuobjdump_reads_it() {
         "compute_70 sm_70 sm_90a"
     );
     let built = sandbox.ok("build-wheel --accelerator cu130 --arch '10.0f;12.0a'");
-    assert_eq!(built.targets(), "sm_100 sm_120a");
+    assert_eq!(built.targets(), "sm_100f sm_120a");
 
     let verify = |archs: &str| sandbox.run(&format!("verify {} --arch {archs}", built.wheel())).code;
     assert_eq!(["b300,12.0", "12.1", "9.0", "10.0+PTX"].map(verify), [0, 5, 5, 5]);

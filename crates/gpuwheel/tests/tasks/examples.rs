@@ -102,6 +102,8 @@ fn torch_builds_against_the_users_own_and_leaves_it_untouched() {
     sandbox.sh(&format!(
         "python3 -m venv --without-pip .venv && ln -s '{torch}'/* .venv/lib/python*/site-packages/"
     ));
+    // Bytecode from an earlier run would hide that this one writes some.
+    sandbox.sh("find -L .venv/lib -name __pycache__ -prune -exec rm -r {} +");
     let listing = "find -L .venv/bin .venv/lib -printf '%p %s %T@\\n' | sort | sha256sum";
     let before = sandbox.sh(listing);
 

@@ -165,13 +165,7 @@ impl Outcome {
     /// The wheel's targets according to NVIDIA's tool, once our own reading is seen to agree.
     pub(crate) fn targets(&self) -> String {
         let judged = gpuwheel_devkit::cuobjdump_targets(self.wheel()).unwrap();
-        // cuobjdump's listing leaves the `f` out.
-        let ours = self.json["wheels"][0]["archs"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(|it| it.as_str().unwrap().replace('f', ""));
-        assert_eq!(judged, ours.collect());
+        assert_eq!(judged, serde_json::from_value(self.json["wheels"][0]["archs"].clone()).unwrap());
         judged.into_iter().collect::<Vec<_>>().join(" ")
     }
 }
