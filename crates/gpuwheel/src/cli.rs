@@ -5,8 +5,8 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 
 /// Turns a Python project with GPU code into a checked wheel.
 ///
-/// Each option can also be set as GPUWHEEL_<OPTION>, or under its own name in
-/// gpuwheel.toml or the [tool.gpuwheel] table of pyproject.toml.
+/// Each build option can also be set as GPUWHEEL_<OPTION>, or under its own name
+/// in gpuwheel.toml or the [tool.gpuwheel] table of pyproject.toml.
 #[derive(Parser)]
 #[command(name = "gpuwheel", version, args_override_self = true)]
 pub(crate) struct Cli {
@@ -152,7 +152,7 @@ pub(crate) struct BuildOptions {
     /// A variable for the project's backend
     #[arg(long, value_name = "KEY=VALUE", help_heading = "Build")]
     env: Vec<String>,
-    /// Leave the project's targets, -std and --threads as they are
+    /// Leave the project's targets, -std and --threads, and torch.cuda's answers, as they are
     #[arg(long, help_heading = "Build")]
     no_rewrite: bool,
     /// Compile every file for exactly --arch, whatever the project lists

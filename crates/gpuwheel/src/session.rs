@@ -4,10 +4,7 @@ use std::{collections::BTreeSet, env, rc::Rc, thread};
 
 use anyhow::{Context, Result};
 use camino::{Utf8Path, Utf8PathBuf};
-use gpuwheel_host::{
-    Cache, Host, Query, Shelf, Variables,
-    project::{self, Project},
-};
+use gpuwheel_host::{Cache, Host, Query, Shelf, Variables, children, project::Project, read_toml};
 use gpuwheel_model::{Cause, Failure, fingerprint, text};
 use gpuwheel_plan::{
     Inputs, Plan,
@@ -170,6 +167,9 @@ pub(crate) fn check_writable(dir: &Utf8Path, option: &str) -> Result<(), Failure
 }
 
 fn config_files(dir: &Utf8Path, downloaded: bool) -> Result<Vec<ConfigFile>> {
-    let read = |path: Utf8PathBuf| Ok(ConfigFile { document: project::read_toml(&path)?, path, downloaded });
-    ["gpuwheel.toml", "pyproject.toml"].into_iter().map(|name| read(dir.join(name))).collect()
+    let read = |path: Utf8PathBuf| Ok(ConfigFile { document: read_toml(&path)?, path, downloaded });
+    let own = children(dir)
+        .into_iter()
+        .filter(|path| path.file_name().is_some_and(|name| name.eq_ignore_ascii_case("gpuwheel.toml")));
+    own.chain([dir.join("pyproject.toml")]).map(read).collect()
 }

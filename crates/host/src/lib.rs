@@ -11,6 +11,7 @@ pub mod project;
 pub mod python;
 mod resources;
 pub mod torch;
+mod user_file;
 mod variables;
 
 use std::{collections::BTreeMap, thread};
@@ -23,6 +24,7 @@ pub use ask::{ask, children, stamp};
 pub use cache::{Cache, Shelf, Stocked};
 pub use found_by::FoundBy;
 pub use resources::{Cpus, Limit, Memory};
+pub use user_file::{read_text, read_toml};
 pub use variables::Variables;
 
 use crate::{compiler::Compiler, cuda::CudaFacts, python::Python};

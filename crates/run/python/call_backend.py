@@ -5,6 +5,7 @@ import json
 import os
 import signal
 import sys
+from collections.abc import Callable
 from types import FrameType, SimpleNamespace
 from typing import Any
 
@@ -26,10 +27,10 @@ def report_gpus(numbers: "list[int]") -> None:
     def capability(device: object = 0) -> "tuple[int, int]":
         return properties(device).major, properties(device).minor
 
-    def replace(name: str, answer: Any) -> None:
+    def replace(name: str, answer: "Callable[..., object]") -> None:
         real = getattr(torch.cuda, name)
 
-        def either(*args: Any, **kwargs: Any) -> Any:
+        def either(*args: object, **kwargs: object) -> object:
             caller = sys._getframe(1).f_globals.get("__name__", "")
             return (real if caller.partition(".")[0] == "torch" else answer)(*args, **kwargs)
 

@@ -69,7 +69,10 @@ impl<'a> Progress<'a> {
         let status = text::join(parts.into_iter().flatten(), ", ");
 
         if let Some(bar) = &*self.console.bar.borrow() {
-            if let Ok(style) = ProgressStyle::with_template("{elapsed:>8} [{bar:20}] {wide_msg}") {
+            if self.first_compile.is_none() && done == 0 {
+                return;
+            }
+            if let Ok(style) = ProgressStyle::with_template("{elapsed:>8} {prefix} [{bar:16}] {wide_msg}") {
                 bar.set_style(style.progress_chars("=> "));
             }
             bar.set_length(total.max(1) as u64);

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use camino::Utf8Path;
-use gpuwheel_host::{Host, Variables, project};
+use gpuwheel_host::{Host, Variables, read_text};
 use gpuwheel_model::{Cause, Failure, text};
 use gpuwheel_plan::Plan;
 use serde_json::{Value, json};
@@ -74,12 +74,12 @@ fn read_host(path: &Utf8Path) -> Result<Host> {
     if !path.is_file() {
         return Err(refuse("there is no such file".to_owned()).into());
     }
-    let document: Value =
-        serde_json::from_str(&project::read_text(path)?).map_err(|error| refuse(error.to_string()))?;
+    let content = read_text(path)?;
+    let document: Value = serde_json::from_str(&content).map_err(|error| refuse(error.to_string()))?;
     if document["schema"] != JSON_SCHEMA {
         return Err(refuse(format!("its schema is {}, not {JSON_SCHEMA}", document["schema"])).into());
     }
-    let mut host: Host = serde_json::from_value(document).map_err(|error| refuse(error.to_string()))?;
+    let mut host: Host = serde_json::from_str(&content).map_err(|error| refuse(error.to_string()))?;
     let own = Variables::of_process();
     for (name, value) in WISHES.into_iter().filter_map(|name| Some((name, own.get(name)?))) {
         host.variables.set(name, value);

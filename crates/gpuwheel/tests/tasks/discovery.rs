@@ -95,3 +95,21 @@ fn the_visible_gpu_and_its_driver_decide_and_doctor_describes_them() {
     assert_eq!((&plan["jobs"]["max_jobs"], &plan["env"]["MAX_JOBS"]), (&8.into(), &"8".into()));
     sandbox.fails("plan --host kernel.cu", 2, "bad-input");
 }
+
+#[test]
+fn a_library_in_torchs_cuda_12_packages_completes_the_toolkit() {
+    let sandbox = Sandbox::scripted(&format!("{NVCC} -lcurand"));
+    sandbox.write("kernel.cu", &format!("#include <curand.h>\n{}", crate::support::KERNEL));
+    sandbox.ok("setup --accelerator cuda12.6 --arch 9.0");
+    // NVIDIA's real package, beside just enough of a torch to be found.
+    sandbox.sh("python3 -m venv --without-pip .venv; cd .venv/lib/python*/site-packages; mkdir torch
+                touch torch/__init__.py; printf \"__version__ = '2.7.1'\\ncuda = '12.6'\\n\" > torch/version.py
+                ln -s \"$GPUWHEEL_CACHE_DIR/toolkits/cuda-12.6-curand/nvidia\" .");
+    sandbox.write("pyproject.toml", &sandbox.read("pyproject.toml").replace("[]", "['torch']"));
+    let build = format!(
+        "build-wheel --python .venv --arch 9.0 --no-provision --toolkit '{}'",
+        Sandbox::toolkit("12.6")
+    );
+    let sandbox = sandbox.with_empty_cache("fresh");
+    assert_eq!(sandbox.ok(&build).targets(), "sm_90");
+}

@@ -86,7 +86,7 @@ fn a_script_that_hides_its_imports_and_asks_torch_for_gpus_is_told_the_request()
     let sandbox = Sandbox::new();
     sandbox.write("kernel.cu", crate::support::KERNEL);
     sandbox.write("setup.py", include_str!("gpu_seeking_setup.py"));
-    let built = sandbox.ok("build-wheel --arch 8.6");
+    let built = sandbox.ok("build-wheel --torch 2.16 --arch 8.6");
     assert_eq!(built.targets(), "sm_86");
     assert!(
         built.stderr.contains("the project needs psutil") && built.stderr.contains("torch.cuda told"),

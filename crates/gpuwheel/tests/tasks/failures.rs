@@ -22,9 +22,9 @@ fn bad_input_is_refused_before_anything_is_fetched() {
         let told = sandbox.fails(&format!("build-wheel {args}"), code, cause);
         assert!(told.contains(phrase), "{args}: {told}");
     }
-    sandbox.write("gpuwheel.toml", "\u{feff}# saved on Windows\r\nacelerator = 'cuda'\r\n");
+    sandbox.write("GpuWheel.TOML", "\u{feff}# saved on Windows\r\nacelerator = 'cuda'\r\n");
     assert!(sandbox.fails("build-wheel", 2, "bad-config").contains("did you mean `accelerator`?"));
-    sandbox.write("gpuwheel.toml", "arch = 8.0;9.0\n");
+    sandbox.write("GpuWheel.TOML", "arch = 8.0;9.0\n");
     assert!(sandbox.fails("build-wheel", 2, "bad-config").contains("line 1"));
     assert!(!sandbox.dir.join(".caches").exists() && !sandbox.dir.join("dist").exists());
 }

@@ -8,13 +8,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, bail};
 use camino::{Utf8Path, Utf8PathBuf};
-use gpuwheel_model::{Cause, Failure, size, text};
+use gpuwheel_model::{Cause, Failure, text};
 use serde::{Deserialize, Serialize};
 
 pub use sources::Sources;
 
-/// The largest project or configuration file that is read.
-pub const MAX_FILE_BYTES: u64 = 16 * size::MIB;
+use crate::{read_text, read_toml};
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Project {
@@ -147,25 +146,6 @@ fn field(metadata: &str, key: &str) -> Option<String> {
     fields
         .find(|(name, _)| name.trim_end().eq_ignore_ascii_case(key))
         .map(|(_, value)| value.trim().to_owned())
-}
-
-/// A file that the user wrote; a missing one is empty.
-pub fn read_text(path: &Utf8Path) -> Result<String> {
-    let Some(metadata) = path.metadata().ok().filter(std::fs::Metadata::is_file) else {
-        return Ok(String::new());
-    };
-    if metadata.len() > MAX_FILE_BYTES {
-        let message = format!("{path} is larger than {}", size::human(MAX_FILE_BYTES));
-        bail!(Failure::new(Cause::BadInput, message, "Check that it is the file you meant."));
-    }
-    Ok(text::without_bom(&String::from_utf8_lossy(&fs_err::read(path)?)).to_owned())
-}
-
-pub fn read_toml<T: serde::de::DeserializeOwned>(path: &Utf8Path) -> Result<T> {
-    toml::from_str(&read_text(path)?).map_err(|error| {
-        let message = format!("cannot read {path}: {}", error.to_string().trim_end());
-        Failure::new(Cause::BadConfig, message, "Correct that line, and save the file as UTF-8 TOML.").into()
-    })
 }
 
 #[cfg(test)]
