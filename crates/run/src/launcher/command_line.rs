@@ -44,12 +44,11 @@ pub(super) struct CommandLine(pub(super) Vec<Argument>);
 
 impl CommandLine {
     pub(super) fn parse(words: Vec<String>) -> Self {
+        let take_a_value: Vec<_> = TAKE_A_VALUE.split(' ').collect();
         let mut words = words.into_iter();
         let mut arguments = Vec::new();
         while let Some(word) = words.next() {
-            let takes_value = word.starts_with('-')
-                && !word.contains('=')
-                && TAKE_A_VALUE.split(' ').any(|name| name == word);
+            let takes_value = take_a_value.contains(&word.as_str());
             let value = if takes_value { words.next() } else { None };
             arguments.push(Argument([word].into_iter().chain(value).collect()));
         }
