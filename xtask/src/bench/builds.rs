@@ -4,13 +4,13 @@ use anyhow::{Context, Result};
 use camino::{Utf8Path, Utf8PathBuf};
 use xshell::cmd;
 
-use super::seconds;
+use super::{median, seconds};
 use crate::gpuwheel_command::Gpuwheel;
 
 const NINE_TARGETS: &str = "7.5;8.0;8.6;8.9;9.0;10.0;10.3;12.0;12.1";
 /// Enough kernels for the nine targets to take over a minute on two cores.
-const HEAVY: &str = "-DMAX_TERMS=200";
-const ROUNDS: usize = 2;
+const HEAVY: &str = "-DMAX_TERMS=112";
+const ROUNDS: usize = 3;
 
 pub(super) fn narrowing(gpuwheel: &Gpuwheel, scratch: &Utf8Path) -> Result<(f64, String)> {
     compare(gpuwheel, scratch, &["--arch", "9.0"], None)
@@ -41,14 +41,15 @@ fn compare(
     seconds(cmd!(shell, "{pip} install --upgrade pip setuptools wheel"))?;
 
     let _heavy = shell.push_env("NVCC_FLAGS", HEAVY);
-    let (mut our_best, mut pips_best) = (f64::MAX, f64::MAX);
+    let (mut our_times, mut pips_times) = (Vec::new(), Vec::new());
     for _ in 0..ROUNDS {
-        our_best = our_best.min(seconds(ours(&fresh_copy(scratch)?))?);
+        our_times.push(seconds(ours(&fresh_copy(scratch)?))?);
         let project = fresh_copy(scratch)?;
         let command = cmd!(shell, "{pip} wheel --no-deps {pip_option...} --wheel-dir {out} {project}");
-        pips_best = pips_best.min(seconds(command.env("CUDA_HOME", &toolkit))?);
+        pips_times.push(seconds(command.env("CUDA_HOME", &toolkit))?);
     }
-    Ok((our_best / pips_best, format!("{our_best:.1} s against pip's {pips_best:.1} s")))
+    let readings = format!("{our_times:.1?} s against pip's {pips_times:.1?} s");
+    Ok((median(our_times) / median(pips_times), readings))
 }
 
 fn fresh_copy(scratch: &Utf8Path) -> Result<Utf8PathBuf> {
