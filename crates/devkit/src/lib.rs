@@ -1,6 +1,9 @@
 //! Outside tools for this repository's tests, benchmark and linting. gpuwheel's own
 //! provisioner fetches them, so a fresh machine needs no set-up and no root.
 
+pub mod processes;
+pub mod workload;
+
 use std::{collections::BTreeSet, fs::File};
 
 use anyhow::{Context, Result};

@@ -1,10 +1,12 @@
 //! Finds the first real error in a build log, and its cause. It takes the log a
 //! line at a time and keeps only a few, so the log may be of any size.
 
+mod death;
 mod patterns;
 
 use std::collections::VecDeque;
 
+pub use death::{Death, death_in};
 use gpuwheel_model::Cause;
 
 use crate::patterns::PATTERNS;
@@ -45,8 +47,8 @@ impl Scanner {
         if self.in_error && self.continues_error(&line) {
             self.error.extend(Some(line.clone()).filter(|line| !line.trim().is_empty()));
         } else if self.error.is_empty() || self.stage > self.error_stage {
-            self.in_error =
-                (line == "Killed" || PATTERNS.errors.iter().any(|mark| line.contains(mark))) && !is_generic();
+            self.in_error = (is_obituary(&line) || PATTERNS.errors.iter().any(|mark| line.contains(mark)))
+                && !is_generic();
             if self.in_error {
                 (self.error, self.error_stage) = (vec![line.clone()], self.stage);
             }
@@ -86,6 +88,12 @@ impl Scanner {
             evidence,
         }
     }
+}
+
+/// All that a shell says when a signal ends the program that nvcc gave it.
+fn is_obituary(line: &str) -> bool {
+    ["Killed", "Segmentation fault", "Aborted", "Illegal instruction", "Bus error"]
+        .contains(&line.trim_end_matches(" (core dumped)"))
 }
 
 /// The last line of a Python traceback, or setuptools' own complaint.

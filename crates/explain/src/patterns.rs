@@ -13,7 +13,16 @@ pub(crate) static PATTERNS: LazyLock<Patterns> =
 pub(crate) struct Patterns {
     pub(crate) errors: Vec<String>,
     pub(crate) generic: Vec<String>,
+    pub(crate) death: DeathPhrases,
     pub(crate) rule: Vec<Rule>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub(crate) struct DeathPhrases {
+    pub(crate) killed: Vec<String>,
+    pub(crate) exhausted: Vec<String>,
+    pub(crate) about_source: Vec<String>,
 }
 
 #[derive(Deserialize)]

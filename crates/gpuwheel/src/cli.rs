@@ -87,6 +87,46 @@ pub(crate) enum Task {
         #[arg(long)]
         no_kernels: bool,
     },
+    /// Show, locate and clean what gpuwheel stores
+    #[command(after_help = "Example: gpuwheel cache clean objects logs")]
+    Cache {
+        #[command(subcommand)]
+        action: Option<CacheAction>,
+        /// [default: ~/.cache/gpuwheel]
+        #[arg(long, global = true, value_name = "DIR")]
+        cache_dir: Option<String>,
+    },
+}
+
+#[derive(Subcommand)]
+pub(crate) enum CacheAction {
+    /// Show the size of each part (the default)
+    Show,
+    /// Print the cache's folder
+    Dir,
+    /// Remove parts of the cache
+    Clean {
+        /// [default: objects]
+        #[arg(value_enum, ignore_case = true, value_name = "PART")]
+        parts: Vec<Part>,
+        /// Remove every part
+        #[arg(long, conflicts_with = "parts")]
+        all: bool,
+    },
+    /// Write what each project's files cost to compile, for a machine that has not built them
+    ExportHistory { file: Utf8PathBuf },
+    /// Add an exported history to this cache
+    ImportHistory { file: Utf8PathBuf },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+pub(crate) enum Part {
+    Objects,
+    History,
+    Toolkits,
+    Packages,
+    Downloads,
+    Logs,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
@@ -132,9 +172,15 @@ pub(crate) struct BuildOptions {
     /// A cap on parallel compiles
     #[arg(long, short, value_name = "N", help_heading = "Resources")]
     jobs: Option<String>,
-    /// How compiles are admitted: static
+    /// How compiles are admitted: governor, by measured memory, or static [default: governor]
     #[arg(long, value_name = "NAME", help_heading = "Resources")]
     scheduler: Option<String>,
+    /// Stop within this time, such as 5h30m, with exit 75; the same command then resumes
+    #[arg(long, value_name = "DURATION", help_heading = "Resources")]
+    deadline: Option<String>,
+    /// Write an HTML page of the compiles and their memory [default: beside the log]
+    #[arg(long, value_name = "FILE", num_args = 0..=1, require_equals = true, default_missing_value = "true", help_heading = "Resources")]
+    timings: Option<String>,
 
     /// Where checked wheels go [default: dist]
     #[arg(long, short, value_name = "DIR", help_heading = "Build")]
@@ -161,11 +207,21 @@ pub(crate) struct BuildOptions {
     /// Accept a wheel without device code
     #[arg(long, help_heading = "Build")]
     no_kernels: bool,
-    /// Neither reuse nor keep compiled objects
-    #[arg(long, help_heading = "Build")]
-    no_cache: bool,
 
-    /// Where toolkits, environments and logs are kept [default: ~/.cache/gpuwheel]
+    /// Neither reuse nor keep compiled objects
+    #[arg(long, help_heading = "Object cache")]
+    no_cache: bool,
+    /// What keeps compiled objects: ccache or sccache [default: ccache]
+    #[arg(long, value_name = "NAME", help_heading = "Object cache")]
+    launcher: Option<String>,
+    /// The most that cached objects may take [default: 20GiB]
+    #[arg(long, value_name = "SIZE", help_heading = "Object cache")]
+    cache_size: Option<String>,
+    /// Share objects through ccache's remote storage, such as redis://HOST
+    #[arg(long, value_name = "URL", help_heading = "Object cache")]
+    remote_cache: Option<String>,
+
+    /// Where toolkits, environments, objects and logs are kept [default: ~/.cache/gpuwheel]
     #[arg(long, value_name = "DIR", help_heading = "Provisioning")]
     cache_dir: Option<String>,
     /// A mirror of conda-forge
@@ -193,6 +249,11 @@ impl BuildOptions {
             ("job-memory", self.job_memory.clone()),
             ("jobs", self.jobs.clone()),
             ("scheduler", self.scheduler.clone()),
+            ("deadline", self.deadline.clone()),
+            ("timings", self.timings.clone()),
+            ("launcher", self.launcher.clone()),
+            ("cache-size", self.cache_size.clone()),
+            ("remote-cache", self.remote_cache.clone()),
             ("out", self.out.clone()),
             ("cache-dir", self.cache_dir.clone()),
             ("conda-channel", self.conda_channel.clone()),

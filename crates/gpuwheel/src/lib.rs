@@ -40,7 +40,7 @@ pub fn main() -> ExitCode {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             // Ctrl-C also reaches the tools being asked, whose failure is then no news.
-            let failure = gpuwheel_run::interrupt::check().err().unwrap_or_else(|| as_failure(error));
+            let failure = gpuwheel_run::interrupt::check_signals().err().unwrap_or_else(|| as_failure(error));
             console.fail(&failure);
             ExitCode::from(failure.exit as u8)
         }

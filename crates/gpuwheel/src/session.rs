@@ -1,17 +1,22 @@
 //! One project on one machine, from the command line to a plan whose needs are met.
 
-use std::{collections::BTreeSet, env, rc::Rc, thread};
+use std::{cell::OnceCell, collections::BTreeSet, env, fs::File, rc::Rc, thread};
 
 use anyhow::{Context, Result};
 use camino::{Utf8Path, Utf8PathBuf};
 use gpuwheel_host::{Cache, Host, Query, Shelf, Variables, children, project::Project, read_toml};
 use gpuwheel_model::{Cause, Failure, fingerprint, text};
 use gpuwheel_plan::{
-    Inputs, Plan,
-    config::{Config, ConfigFile},
+    Inputs, Need, ObjectCache, Plan,
+    config::{Config, ConfigFile, Launcher},
 };
 use gpuwheel_provision::{Found, OnWait, Provisioner, WorkDir, source::Source};
-use gpuwheel_run::{Log, ledger::Ledger};
+use gpuwheel_run::{
+    Log,
+    history::{Histories, ProjectHistory},
+    ledger::Ledger,
+    sccache,
+};
 
 use crate::{cli::BuildOptions, output::Console};
 
@@ -24,6 +29,12 @@ pub(crate) struct Session<'a> {
     pub(crate) log: Rc<Log>,
     /// Holds the sources of a project that was fetched.
     pub(crate) fetched_into: Option<WorkDir>,
+    pub(crate) history: ProjectHistory,
+    pub(crate) sccache: Option<sccache::Server>,
+    /// Set when the object cache's program cannot be had.
+    goes_uncached: bool,
+    /// Keeps `cache clean` away.
+    cache_lock: OnceCell<File>,
     learned_libraries: BTreeSet<String>,
     executable: Utf8PathBuf,
     found: Found,
@@ -60,6 +71,10 @@ impl<'a> Session<'a> {
             config,
             cache,
             fetched_into: None,
+            history: ProjectHistory::default(),
+            sccache: None,
+            goes_uncached: false,
+            cache_lock: OnceCell::new(),
             learned_libraries: BTreeSet::new(),
             executable: env::current_exe()?.try_into()?,
             found: Found::default(),
@@ -75,18 +90,24 @@ impl<'a> Session<'a> {
         }
         let learned = std::fs::read_to_string(session.learned_libraries_file()).unwrap_or_default();
         session.learned_libraries = learned.lines().map(str::to_owned).collect();
+        match session.histories().load(&session.project.name) {
+            Ok(history) => session.history = history,
+            Err(error) => console.warn(&format!("the compile history is not used: {error:#}")),
+        }
         Ok(session)
     }
 
     pub(crate) fn plan(&self) -> Result<Plan, Failure> {
-        gpuwheel_plan::plan(&Inputs {
+        let plan = gpuwheel_plan::plan(&Inputs {
             config: &self.config,
             host: &self.host,
             project: &self.project,
             cache: &self.cache,
             launcher_stamp: &gpuwheel_host::stamp([&self.executable]),
             learned_libraries: &self.learned_libraries,
-        })
+            bypassed_by: self.history.bypassed_by.as_deref(),
+        })?;
+        Ok(Plan { object_cache: plan.object_cache.filter(|_| !self.goes_uncached), ..plan })
     }
 
     /// Fetches one need at a time, planning again after each, since what arrives decides the rest.
@@ -98,10 +119,57 @@ impl<'a> Session<'a> {
                 self.provisioner().make_view(&plan.view, &self.executable)?;
                 return Ok(plan);
             };
-            let stocked =
-                self.console.step(&format!("Fetch {}", need.title), || self.provisioner().supply(need))?;
-            self.host.provisioned.insert(need.dir.file_name().unwrap_or_default().to_owned(), stocked);
+            self.fetch(need)?;
         }
+    }
+
+    /// Also readies the object cache. Without sccache there is ccache, and without that, a warning.
+    pub(crate) fn provision_for_compiling(&mut self) -> Result<Plan> {
+        loop {
+            let plan = self.provision()?;
+            let Some(cache) = &plan.object_cache else { return Ok(plan) };
+            let readied = match (&cache.need, cache.launcher) {
+                (Some(need), _) => self.fetch(need),
+                (None, Launcher::Sccache) if self.sccache.is_none() => match self.start_sccache(&plan, cache)
+                {
+                    Ok(()) => return Ok(plan),
+                    failed => failed,
+                },
+                (None, _) => return Ok(plan),
+            };
+            let Err(error) = readied else { continue };
+            gpuwheel_run::interrupt::check()?;
+            if cache.launcher == Launcher::Sccache {
+                self.console.warn(&format!("using ccache instead of sccache: {error:#}"));
+                self.config.launcher = Launcher::Ccache;
+            } else {
+                self.console.warn(&format!("objects are not cached: {error:#}"));
+                self.goes_uncached = true;
+            }
+        }
+    }
+
+    fn fetch(&mut self, need: &Need) -> Result<()> {
+        let stocked =
+            self.console.step(&format!("Fetch {}", need.title), || self.provisioner().supply(need))?;
+        self.host.provisioned.insert(need.dir.file_name().unwrap_or_default().to_owned(), stocked);
+        Ok(())
+    }
+
+    fn start_sccache(&mut self, plan: &Plan, cache: &ObjectCache) -> Result<()> {
+        let start = || {
+            let (program, dir, max_bytes) = (&cache.program, &cache.dir, cache.max_bytes);
+            let env = self.variables(plan).for_child();
+            let server =
+                sccache::Server::start(sccache::Settings { program, dir, max_bytes, env }, &self.log)?;
+            server.try_out(&plan.view.launcher, &plan.view.bin(), &plan.archs, &self.log).map(|()| server)
+        };
+        self.sccache = Some(self.console.step("Try sccache on a small file", start)?);
+        Ok(())
+    }
+
+    pub(crate) fn histories(&self) -> Histories {
+        Histories(self.cache.shelf(Shelf::History))
     }
 
     pub(crate) fn provisioner(&self) -> Provisioner<'_> {
@@ -149,8 +217,15 @@ impl<'a> Session<'a> {
         self.cache.entry(Shelf::Projects, &format!("{}.libraries", fingerprint(&self.project.name)))
     }
 
-    fn check_cache(&self) -> Result<(), Failure> {
-        check_writable(&self.cache.root, "--cache-dir")
+    fn check_cache(&self) -> Result<()> {
+        if self.cache_lock.get().is_none() {
+            check_writable(&self.cache.root, "--cache-dir")?;
+            let lock = gpuwheel_run::lock_shared(&self.cache.root.join(Cache::IN_USE), || {
+                self.console.waiting_for("the cache")
+            })?;
+            self.cache_lock.get_or_init(|| lock);
+        }
+        Ok(())
     }
 }
 
@@ -164,6 +239,12 @@ pub(crate) fn check_writable(dir: &Utf8Path, option: &str) -> Result<(), Failure
             format!("Name another folder with {option}."),
         )
     })
+}
+
+/// The configuration in the current folder, for a task that needs no project.
+pub(crate) fn local_config(flags: &[(&str, String)]) -> Result<Config> {
+    let cwd = current_dir()?;
+    Ok(Config::resolve(flags, &Variables::of_process(), &config_files(&cwd, false)?, &cwd)?)
 }
 
 fn config_files(dir: &Utf8Path, downloaded: bool) -> Result<Vec<ConfigFile>> {

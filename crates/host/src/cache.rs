@@ -26,6 +26,10 @@ pub enum Shelf {
     Sources,
     /// What the last build of each project wrote.
     Projects,
+    /// ccache's own folder.
+    Objects,
+    /// What each project's files cost to compile.
+    History,
     Downloads,
     Bytecode,
     Work,
@@ -62,6 +66,9 @@ pub struct Cache {
 }
 
 impl Cache {
+    /// Builds share a lock on this file, and cleaning needs it alone.
+    pub const IN_USE: &str = "in-use.lock";
+
     pub fn shelf(&self, shelf: Shelf) -> Utf8PathBuf {
         self.root.join(format!("{shelf:?}").to_lowercase())
     }

@@ -23,7 +23,7 @@ use serde::{Deserialize, Serialize};
 pub use ask::{ask, children, stamp};
 pub use cache::{Cache, Shelf, Stocked};
 pub use found_by::FoundBy;
-pub use resources::{Cpus, Limit, Memory};
+pub use resources::{Cpus, Limit, Memory, MemoryGauge};
 pub use user_file::{read_text, read_toml};
 pub use variables::Variables;
 

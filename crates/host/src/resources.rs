@@ -37,6 +37,27 @@ pub struct Cpus {
     pub usable: usize,
 }
 
+/// Reads free memory again and again, during a build.
+pub struct MemoryGauge {
+    system: System,
+    /// Only where they set a limit.
+    cgroups: Option<Cgroups>,
+}
+
+impl MemoryGauge {
+    pub fn new() -> Result<Self> {
+        let is_limited = probe()?.0.limit.is_some();
+        Ok(Self { system: System::new()?, cgroups: is_limited.then(|| Cgroups::under("/".into())) })
+    }
+
+    /// What the machine, and the container if there is one, could still give.
+    pub fn available_bytes(&mut self) -> u64 {
+        self.system.refresh_memory_specifics(MemoryRefreshKind::nothing().with_ram());
+        let limit = self.cgroups.as_ref().and_then(Cgroups::memory_limit);
+        self.system.available_memory().min(limit.map_or(u64::MAX, |limit| limit.room()))
+    }
+}
+
 pub(crate) fn probe() -> Result<(Memory, Cpus)> {
     let wanted = RefreshKind::nothing()
         .with_memory(MemoryRefreshKind::nothing().with_ram())

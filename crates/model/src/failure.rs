@@ -12,6 +12,7 @@ pub enum Exit {
     Toolchain = 3,
     OutOfMemory = 4,
     ChecksFailed = 5,
+    Deadline = 75,
     Interrupted = 130,
 }
 
@@ -25,6 +26,7 @@ pub enum Cause {
     BuildFailed,
     BuildIsolation,
     CompilerCrash,
+    Deadline,
     DiskFull,
     DownloadFailed,
     HostCompiler,
@@ -59,6 +61,7 @@ impl Cause {
             | Self::UnsupportedArch => Exit::Toolchain,
             Self::OutOfMemory => Exit::OutOfMemory,
             Self::NoDeviceCode => Exit::ChecksFailed,
+            Self::Deadline => Exit::Deadline,
             Self::Interrupted => Exit::Interrupted,
             Self::BuildFailed
             | Self::BuildIsolation

@@ -3,6 +3,7 @@
 
 mod accelerator;
 pub mod cuda;
+pub mod duration;
 mod failure;
 pub mod launcher;
 pub mod size;

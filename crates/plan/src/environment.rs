@@ -12,6 +12,8 @@ use crate::{Jobs, Need, View, cuda::CudaPlan, draft::Draft};
 const OLDEST_CMAKE: Version = Version::new(4, 1);
 const OLDEST_NINJA: Version = Version::new(1, 10);
 
+pub const JOB_VARIABLES: [&str; 3] = ["MAX_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL", "MESON_NUM_PROCESSES"];
+
 /// Variables that reach the compiler without appearing in the project's files.
 const FLAG_VARIABLES: [&str; 9] = [
     "CFLAGS",
@@ -192,7 +194,7 @@ impl Environment {
         for (_, value) in self.set.iter_mut().filter(|(name, _)| draft.profile.cuda.env.contains_key(*name)) {
             *value = value.replace("{threads}", &threads);
         }
-        for name in ["MAX_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL", "MESON_NUM_PROCESSES"] {
+        for name in JOB_VARIABLES {
             self.put(name, jobs.max_jobs);
         }
         self.put(THREADS_VARIABLE, &threads);

@@ -9,7 +9,7 @@ use gpuwheel_model::{
 use serde::Serialize;
 
 use crate::{
-    config::{self, Setting},
+    config::{self, Launcher, Setting},
     draft::Draft,
 };
 
@@ -28,12 +28,34 @@ pub struct Jobs {
     /// Whether the build is stopped when it uses more than `memory_bytes`.
     pub hard_limit: bool,
     pub arithmetic: Vec<String>,
+    pub cpus: usize,
+    /// Free memory that is left to the rest of the machine.
+    pub reserve_bytes: u64,
+    /// False when `job_memory_bytes` is only our default.
+    #[serde(skip)]
+    pub job_memory_is_stated: bool,
+    /// The user's caps: on compiles at once, the part of that which variables set, and on nvcc's threads.
+    #[serde(skip)]
+    pub cap: usize,
+    #[serde(skip)]
+    pub variable_cap: usize,
+    #[serde(skip)]
+    pub thread_cap: usize,
 }
 
-pub(crate) fn size(draft: &mut Draft, targets: usize, with_torch: bool) -> Result<Jobs, Failure> {
-    let (memory_bytes, budget) = budget(draft);
+pub(crate) fn size(
+    draft: &mut Draft,
+    targets: usize,
+    with_torch: bool,
+    is_static: bool,
+) -> Result<Jobs, Failure> {
+    let (memory_bytes, reserve_bytes, budget) = budget(draft);
     let job = job_memory(draft, with_torch);
-    let (cpus, total_cpus) = (draft.host.cpus.usable.max(1), draft.host.cpus.total);
+    // sccache-dist has other machines' CPUs. Memory still counts, since any compile may fall back to this one.
+    let is_remote = draft.config.launcher == Launcher::Sccache && !draft.config.no_cache;
+    let remote_cpus = draft.config.jobs.as_ref().filter(|_| is_remote).map_or(1, |jobs| jobs.value);
+    let (cpus, total_cpus) =
+        (draft.host.cpus.usable.max(remote_cpus), draft.host.cpus.total.max(remote_cpus));
     let fitting = (memory_bytes / job.value) as usize;
     if fitting == 0 {
         draft.warnings.push(format!(
@@ -44,12 +66,13 @@ pub(crate) fn size(draft: &mut Draft, targets: usize, with_torch: bool) -> Resul
     }
     let lanes = fitting.clamp(1, cpus);
 
-    let mut caps: Vec<_> = draft.config.jobs.iter().cloned().collect();
-    caps.extend(user_count(draft, "MAX_JOBS")?);
+    let mut caps = Vec::from_iter(user_count(draft, "MAX_JOBS")?);
     // An earlier `env` sets this one to MAX_JOBS, which the user may since have changed.
     let in_our_shell = draft.host.variables.get(THREADS_VARIABLE).is_some();
     caps.extend(user_count(draft, "CMAKE_BUILD_PARALLEL_LEVEL")?.filter(|_| !in_our_shell));
-    let cap = caps.into_iter().min_by_key(|cap| cap.value);
+    let variable_cap = caps.iter().map(|cap| cap.value).min().unwrap_or(usize::MAX);
+    let cap = draft.config.jobs.iter().cloned().chain(caps).min_by_key(|cap| cap.value);
+    let cap_value = cap.as_ref().map_or(usize::MAX, |cap| cap.value);
     let thread_cap =
         user_count(draft, "NVCC_THREADS")?.filter(|_| !in_our_shell).map_or(usize::MAX, |it| it.value);
 
@@ -59,7 +82,7 @@ pub(crate) fn size(draft: &mut Draft, targets: usize, with_torch: bool) -> Resul
         0 => lanes,
         units => units,
     };
-    let busy = files.min(lanes).min(cap.as_ref().map_or(usize::MAX, |cap| cap.value));
+    let busy = files.min(lanes).min(cap_value);
     let nvcc_threads = (lanes / busy).min(targets).min(thread_cap).max(1);
     let mut max_jobs = lanes / nvcc_threads;
 
@@ -88,7 +111,8 @@ pub(crate) fn size(draft: &mut Draft, targets: usize, with_torch: bool) -> Resul
             } else {
                 format!("has only {} to run on", text::count(cpus, "CPU"))
             };
-            draft.warnings.push(format!("{origin}={value} does not fit: it {why}; using {max_jobs}"));
+            let instead = if is_static { format!("using {max_jobs}") } else { "fewer will run".to_owned() };
+            draft.warnings.push(format!("{origin}={value} does not fit: it {why}; {instead}"));
         } else if value <= max_jobs {
             max_jobs = value;
             arithmetic.push(format!("{origin} allows {}", text::count(value, "job")));
@@ -109,11 +133,17 @@ pub(crate) fn size(draft: &mut Draft, targets: usize, with_torch: bool) -> Resul
         job_memory_bytes: job.value,
         hard_limit: draft.config.memory.is_some(),
         arithmetic,
+        cpus,
+        reserve_bytes,
+        job_memory_is_stated: draft.config.job_memory.is_some() || draft.profile.job_memory.is_some(),
+        cap: cap_value,
+        variable_cap,
+        thread_cap,
     })
 }
 
-/// The budget, and how it was worked out.
-fn budget(draft: &mut Draft) -> (u64, String) {
+/// The budget, the reserve, and how they were worked out.
+fn budget(draft: &mut Draft) -> (u64, u64, String) {
     let memory = &draft.host.memory;
     let (available, seen) = match memory.limit.as_ref().filter(|limit| limit.room() < memory.available_bytes)
     {
@@ -137,12 +167,15 @@ fn budget(draft: &mut Draft) -> (u64, String) {
                 human(available)
             ));
         }
-        return (given.value, format!("{} budget ({})", human(given.value), given.origin));
+        // Whoever states a budget has already decided what the machine can spare.
+        let reserve = SMALLEST_RESERVE.min(available / 10);
+        return (given.value, reserve, format!("{} budget ({})", human(given.value), given.origin));
     }
     // For the backend, the linker, and everything else on the machine.
     let reserve = (available / 10).max(SMALLEST_RESERVE).min(available);
     (
         available - reserve,
+        reserve,
         format!("{seen} − {} reserve = {} budget", human(reserve), human(available - reserve)),
     )
 }

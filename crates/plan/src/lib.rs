@@ -2,6 +2,7 @@
 //! touches no file, so a plan for any machine can be made and tested on any other.
 
 mod accelerator;
+mod caching;
 mod compiler;
 pub mod config;
 mod cuda;
@@ -11,6 +12,7 @@ mod jobs;
 mod need;
 mod profile;
 mod python;
+mod scheduling;
 mod torch;
 mod view;
 
@@ -27,10 +29,13 @@ use gpuwheel_model::{
 };
 use serde::Serialize;
 
+pub use caching::ObjectCache;
 pub use cuda::cuda_requests;
+pub use environment::JOB_VARIABLES;
 pub use jobs::Jobs;
 pub use need::{Need, Product, TorchIndex};
 pub use profile::Profile;
+pub use scheduling::Scheduling;
 pub use view::{CudaView, View};
 
 use crate::{config::Config, draft::Draft, environment::Environment};
@@ -44,6 +49,8 @@ pub struct Inputs<'a> {
     pub launcher_stamp: &'a str,
     /// CUDA libraries that earlier builds of this project failed without.
     pub learned_libraries: &'a BTreeSet<String>,
+    /// A program that an earlier build of this project ran outside the launcher.
+    pub bypassed_by: Option<&'a str>,
 }
 
 #[derive(Debug, Serialize)]
@@ -53,6 +60,8 @@ pub struct Plan {
     #[serde(skip)]
     pub requests: Vec<ArchRequest>,
     pub jobs: Jobs,
+    pub scheduling: Scheduling,
+    pub object_cache: Option<ObjectCache>,
     pub python: Python,
     /// The torch to compile against; absent while it is still to be provisioned.
     pub torch: Option<Torch>,
@@ -75,6 +84,21 @@ pub struct Plan {
     /// Where each value came from.
     pub origins: BTreeMap<&'static str, String>,
     pub warnings: Vec<String>,
+}
+
+impl Plan {
+    /// The backend's settings for a build that our scheduler runs, which Meson must be told of.
+    pub fn scheduled_settings(&self) -> BTreeMap<String, Vec<String>> {
+        let (safe, offered) =
+            (format!("-j{}", self.jobs.max_jobs), format!("-j{}", self.scheduling.offered_jobs));
+        let mut settings = self.config_settings.clone();
+        if let Some(last) =
+            settings.get_mut("compile-args").and_then(|args| args.last_mut()).filter(|it| **it == safe)
+        {
+            *last = offered;
+        }
+        settings
+    }
 }
 
 #[derive(Debug, Serialize)]
@@ -112,7 +136,10 @@ pub fn plan(inputs: &Inputs) -> Result<Plan, Failure> {
     let compiler_limits = cuda.as_ref().map(cuda::CudaPlan::compiler_limits);
     let compiler = compiler::choose(&mut draft, compiler_limits, torch.as_ref())?;
     let requests = cuda.as_ref().map(|cuda| cuda.requests.clone()).unwrap_or_default();
-    let jobs = jobs::size(&mut draft, requests.len(), torch.is_some())?;
+    let object_cache = caching::choose(&mut draft);
+    let reason_for_static = scheduling::reason_for_static(&draft, object_cache.as_ref());
+    let jobs = jobs::size(&mut draft, requests.len(), torch.is_some(), reason_for_static.is_some())?;
+    let scheduling = scheduling::choose(&draft, &jobs, reason_for_static);
 
     let mut environment = Environment::for_project(&mut draft, cuda.as_ref());
     let view =
@@ -132,6 +159,8 @@ pub fn plan(inputs: &Inputs) -> Result<Plan, Failure> {
         archs: ArchRequest::all_codes(&requests),
         requests,
         jobs,
+        scheduling,
+        object_cache,
         python: python.clone(),
         torch: torch.filter(|torch| is_ready(&torch.site_dir)),
         compiler: Some(compiler).filter(|compiler| is_ready(&compiler.cxx.path)),

@@ -7,6 +7,7 @@ mod need;
 mod network;
 pub mod source;
 mod store;
+mod toolchain_digest;
 mod uv;
 mod view;
 mod work;

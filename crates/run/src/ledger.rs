@@ -4,15 +4,20 @@
 //! object up to date. The ledger lists what compilers wrote into the folder, and
 //! removes exactly that when the configuration changes.
 
-use std::{collections::BTreeSet, fs::File, io};
+use std::{
+    collections::BTreeSet,
+    fs::File,
+    io::{self, Write},
+};
 
 use anyhow::Result;
 use camino::{Utf8Path, Utf8PathBuf};
 use serde::{Deserialize, Serialize};
 
-use crate::{journal, lock};
+use crate::{lock, write_whole};
 
 const SCHEMA: u32 = 1;
+const JOURNAL_FILE: &str = "outputs.jsonl";
 /// These remember the compiler's path, and so the old configuration.
 const CONFIGURED_MARKS: [&str; 2] = ["CMakeCache.txt", "meson-private/coredata.dat"];
 
@@ -22,6 +27,19 @@ struct Record {
     /// The build folder's name, relative to the project; it identifies the configuration.
     build_dir: String,
     outputs: BTreeSet<Utf8PathBuf>,
+}
+
+/// Lists outputs as compilers set out to write them, so that even a killed build's are known.
+#[derive(Default)]
+pub struct Journal(Option<fs_err::File>);
+
+impl Journal {
+    /// A lost line must not fail the compile.
+    pub(crate) fn note(&mut self, output: Option<&Utf8Path>) {
+        if let (Some(file), Some(output)) = (&mut self.0, output) {
+            let _ = file.write_all(format!("{}\n", serde_json::json!(output)).as_bytes());
+        }
+    }
 }
 
 /// While it lives, no other gpuwheel builds in the project's folder.
@@ -42,14 +60,14 @@ impl Ledger {
         Ok(Self { dir: dir.to_owned(), project: project.to_owned(), record, _lock: lock })
     }
 
-    /// Where the build's journal belongs, so that even a killed build's outputs are known.
-    pub fn journal_dir(&self) -> &Utf8Path {
-        &self.dir
+    /// A new journal, for a build that follows [`Self::switch_to`].
+    pub fn journal(&self) -> Result<Journal> {
+        Ok(Journal(Some(fs_err::File::create(self.dir.join(JOURNAL_FILE))?)))
     }
 
     /// Prepares to build in `build_dir`. Returns whether objects remain that may be reused.
     pub fn switch_to(&mut self, build_dir: &str) -> Result<bool> {
-        self.absorb_journal()?;
+        self.absorb_journal();
         if self.record.build_dir != build_dir {
             self.clear()?;
         }
@@ -58,15 +76,13 @@ impl Ledger {
             build_dir: build_dir.to_owned(),
             outputs: std::mem::take(&mut self.record.outputs),
         };
-        let staged = self.dir.join("ledger.json.new");
-        fs_err::write(&staged, serde_json::to_vec(&self.record)?)?;
-        fs_err::rename(staged, self.dir.join("ledger.json"))?;
+        write_whole(&self.dir.join("ledger.json"), &serde_json::to_vec(&self.record)?)?;
         Ok(!self.record.outputs.is_empty() || self.project.join(build_dir).exists())
     }
 
     /// Removes all that earlier builds compiled into the project's folder.
     pub fn clear(&mut self) -> Result<()> {
-        self.absorb_journal()?;
+        self.absorb_journal();
         for output in std::mem::take(&mut self.record.outputs) {
             let folders = output.ancestors().skip(1).take_while(|dir| dir.starts_with(&self.project));
             let marks = folders.flat_map(|dir| CONFIGURED_MARKS.map(|mark| dir.join(mark)));
@@ -78,12 +94,11 @@ impl Ledger {
         Ok(())
     }
 
-    fn absorb_journal(&mut self) -> Result<()> {
-        self.record
-            .outputs
-            .extend(journal::outputs(&self.dir)?.iter().filter_map(|path| path.canonicalize_utf8().ok()));
+    fn absorb_journal(&mut self) {
+        let journal = std::fs::read_to_string(self.dir.join(JOURNAL_FILE)).unwrap_or_default();
+        let outputs = journal.lines().filter_map(|line| serde_json::from_str::<Utf8PathBuf>(line).ok());
+        self.record.outputs.extend(outputs.filter_map(|path| path.canonicalize_utf8().ok()));
         self.record.outputs.retain(|path| path.starts_with(&self.project) && path.is_file());
-        Ok(())
     }
 }
 

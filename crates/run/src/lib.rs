@@ -1,17 +1,22 @@
-//! Runs things: the project's backend, the process tree under it, and the
-//! launcher that every compile passes through.
+//! Runs things: the project's backend, the process tree under it, the
+//! launcher that every compile passes through, and the governor that it asks.
 
 pub mod backend;
+pub mod governor;
+pub mod history;
 pub mod interrupt;
-pub mod journal;
 pub mod launcher;
 pub mod ledger;
 mod lock;
 mod log;
+mod priority;
+mod protocol;
+pub mod sccache;
 mod supervise;
 mod tree;
+mod whole;
 
-pub use lock::lock;
+pub use lock::{lock, lock_shared};
 pub use log::{Log, Tail};
 pub use supervise::{Command, Watcher};
-pub use tree::{Tree, Usage};
+pub use whole::write_whole;

@@ -12,12 +12,14 @@ use anyhow::{Context, Result};
 use camino::Utf8PathBuf;
 use gpuwheel_model::text;
 
-use crate::{Log, Tree, interrupt};
+use crate::{Log, interrupt, tree::Tree};
 
 const TICK: Duration = Duration::from_millis(100);
+/// How often to look for processes that leave the session.
+const RECOUNT: Duration = Duration::from_secs(1);
 
-/// Called several times a second while a command runs. An error ends the command.
-pub type Watcher<'a> = dyn FnMut(&mut Tree) -> Result<()> + 'a;
+/// Called several times a second with the id of the running command. An error ends the command.
+pub type Watcher<'a> = dyn FnMut(u32) -> Result<()> + 'a;
 
 pub struct Command {
     /// The program, then its arguments. No shell sees them.
@@ -49,24 +51,25 @@ impl Command {
 }
 
 fn watch(handle: &duct::Handle, tree: &mut Tree, watcher: &mut Watcher) -> Result<ExitStatus> {
-    let mut next_look = Instant::now();
+    let (leader, mut next_count) = (handle.pids()[0], Instant::now() + RECOUNT);
     loop {
+        watcher(leader)?;
         let output = handle.wait_timeout(TICK)?;
         interrupt::check()?;
         if let Some(output) = output {
             return Ok(output.status);
         }
         let start = Instant::now();
-        if start >= next_look {
-            watcher(tree)?;
-            // Looking costs more on a crowded machine; keep it to a hundredth of one CPU.
-            next_look = start + (start.elapsed() * 100).min(Duration::from_secs(1));
+        if start >= next_count {
+            tree.refresh();
+            // Counting costs more on a crowded machine; keep it to a thousandth of one CPU.
+            next_count = start + RECOUNT.max(start.elapsed() * 1000);
         }
     }
 }
 
 /// Gives the child a session by which its tree is known, and ends it if we are killed.
-fn detach() -> io::Result<()> {
+pub(crate) fn detach() -> io::Result<()> {
     // SAFETY: neither call takes a pointer.
     let failed = unsafe { libc::setsid() < 0 || libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGTERM) < 0 };
     if failed { Err(io::Error::last_os_error()) } else { Ok(()) }

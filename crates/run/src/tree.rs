@@ -15,34 +15,25 @@ use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, Signal,
 /// How long compilers get to remove their partial outputs.
 const GRACE: Duration = Duration::from_millis(1500);
 const PATIENCE: Duration = Duration::from_secs(10);
-const COMPILERS: [&str; 6] = ["cc1", "cc1plus", "cicc", "clang", "nvcc", "ptxas"];
 
-pub struct Tree {
+pub(crate) struct Tree {
     session: Pid,
     system: System,
     /// Remembered, so that one which left the session stays ours when its parent dies.
     members: HashSet<Pid>,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Usage {
-    /// Summed resident memory.
-    pub memory_bytes: u64,
-    pub is_compiling: bool,
+/// Safe in a signal handler. 0 stands for no group.
+pub(crate) fn kill_group(group: u32) {
+    if let Ok(group @ 2..) = i32::try_from(group) {
+        // SAFETY: the call takes no pointer.
+        unsafe { libc::killpg(group, libc::SIGKILL) };
+    }
 }
 
 impl Tree {
     pub(crate) fn new(leader: u32) -> Result<Self> {
         Ok(Self { session: Pid::from_u32(leader), system: System::new()?, members: HashSet::new() })
-    }
-
-    pub fn usage(&mut self) -> Usage {
-        self.refresh();
-        let processes = self.members.iter().filter_map(|pid| self.system.process(*pid));
-        processes.fold(Usage::default(), |sum, process| Usage {
-            memory_bytes: sum.memory_bytes + process.memory(),
-            is_compiling: sum.is_compiling || COMPILERS.iter().any(|name| process.name() == *name),
-        })
     }
 
     pub(crate) fn end(&mut self) {
@@ -65,8 +56,8 @@ impl Tree {
         }
     }
 
-    fn refresh(&mut self) {
-        let wanted = ProcessRefreshKind::nothing().without_tasks().with_memory();
+    pub(crate) fn refresh(&mut self) {
+        let wanted = ProcessRefreshKind::nothing().without_tasks();
         self.system.refresh_processes_specifics(ProcessesToUpdate::All, true, wanted);
         let alive: Vec<_> =
             self.system.processes().values().filter(|it| it.status() != ProcessStatus::Zombie).collect();

@@ -9,14 +9,19 @@ use std::{
 
 use anyhow::Result;
 use camino::Utf8Path;
-use gpuwheel_host::Variables;
-use gpuwheel_model::Failure;
+use gpuwheel_host::{Variables, project::Project};
+use gpuwheel_model::{Failure, duration};
+use gpuwheel_plan::Plan;
 use gpuwheel_provision::OnWait;
-use gpuwheel_run::{Log, interrupt};
+use gpuwheel_run::{
+    Log,
+    governor::{Status, Timeline},
+    interrupt,
+};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::{Value, json};
 
-use super::{duration, print, print_json};
+use super::{print, print_json, timings::Record};
 
 const RED: u8 = 31;
 const GREEN: u8 = 32;
@@ -31,6 +36,10 @@ pub(crate) struct Console {
     /// The running step's line, on a terminal.
     pub(super) bar: RefCell<Option<ProgressBar>>,
     log: OnceCell<Rc<Log>>,
+    /// Each run of a backend so far.
+    pub(crate) records: RefCell<Vec<Record>>,
+    /// What any result or failure should say of those runs.
+    pub(crate) tally: RefCell<Value>,
 }
 
 impl Console {
@@ -38,7 +47,16 @@ impl Console {
         let is_terminal =
             io::stderr().is_terminal() && variables.get("TERM").is_some_and(|term| term != "dumb");
         let has_colour = is_terminal && variables.get("NO_COLOR").is_none();
-        Self { json, verbose, is_terminal, has_colour, bar: RefCell::default(), log: OnceCell::new() }
+        Self {
+            json,
+            verbose,
+            is_terminal,
+            has_colour,
+            bar: RefCell::default(),
+            log: OnceCell::new(),
+            records: RefCell::default(),
+            tally: RefCell::default(),
+        }
     }
 
     /// This run's one log, which the first caller places.
@@ -59,8 +77,20 @@ impl Console {
         let outcome = work().and_then(|value| Ok(interrupt::check().map(|()| value)?));
         self.bar.take().inspect(|bar| bar.finish_and_clear());
         let (label, colour) = if outcome.is_ok() { ("done", GREEN) } else { ("failed", RED) };
-        self.labelled(label, colour, &format!("{name} ({})", duration(start.elapsed())));
+        self.labelled(label, colour, &format!("{name} ({})", duration::human(start.elapsed())));
         outcome
+    }
+
+    pub(crate) fn record(&self, project: &Project, plan: &Plan, status: &Status, timeline: Timeline) {
+        let (project, root, scheduling) =
+            (project.name.clone(), project.root.clone(), plan.scheduling.explanation.clone());
+        self.records.borrow_mut().push(Record {
+            project,
+            root,
+            scheduling,
+            status: status.clone(),
+            timeline,
+        });
     }
 
     pub(crate) fn line(&self, text: &str) {
@@ -91,7 +121,9 @@ impl Console {
         self.labelled("remedy", CYAN, &failure.remedy);
         log.inspect(|path| self.labelled("log", CYAN, path.as_str()));
         let error = json!({ "cause": failure.cause, "message": failure.message, "remedy": failure.remedy });
-        self.result(json!({ "error": error, "log": log }), "");
+        let mut result = self.tally.take();
+        (result["error"], result["log"]) = (error, json!(log));
+        self.result(result, "");
     }
 
     fn labelled(&self, label: &str, colour: u8, text: &str) {

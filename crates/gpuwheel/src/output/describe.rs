@@ -2,7 +2,7 @@
 
 use gpuwheel_host::{Host, Stocked};
 use gpuwheel_model::{Vendor, size::human, text};
-use gpuwheel_plan::Plan;
+use gpuwheel_plan::{Plan, config::Launcher};
 use gpuwheel_wheel::Inspection;
 
 pub(crate) type Rows = Vec<(&'static str, String)>;
@@ -42,6 +42,16 @@ pub(crate) fn choices(plan: &Plan) -> Rows {
     ));
     rows.extend(plan.passed_over.iter().map(|loser| ("not used", loser.to_string())));
     rows.push(("jobs", plan.jobs.arithmetic.join("\n")));
+    rows.push(("schedule", plan.scheduling.explanation.clone()));
+    rows.extend(plan.object_cache.iter().map(|cache| {
+        let remote = cache.remote.as_deref().map(|url| format!(", shared through {}", text::redact(url)));
+        match cache.launcher {
+            Launcher::Ccache => {
+                ("objects", format!("ccache, up to {}{}", human(cache.max_bytes), remote.unwrap_or_default()))
+            }
+            Launcher::Sccache => ("objects", format!("sccache at {}", cache.program)),
+        }
+    }));
     rows
 }
 

@@ -2,11 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use camino::Utf8Path;
-use gpuwheel_model::{size, text};
+use gpuwheel_model::{duration, size, text};
 use indicatif::ProgressStyle;
 
-use super::{Console, duration};
+use super::Console;
 
 /// Off a terminal: the least time between two lines, and the most.
 const QUIET_FOR: Duration = Duration::from_secs(5);
@@ -44,7 +43,7 @@ impl<'a> Progress<'a> {
         self.ninja_remaining = ninja_remaining(line).or(self.ninja_remaining);
     }
 
-    pub(crate) fn show(&mut self, done: usize, running: &[&Utf8Path], memory_bytes: u64) {
+    pub(crate) fn show(&mut self, done: usize, cached: usize, running: &[String], memory_bytes: u64) {
         if !running.is_empty() {
             self.first_compile.get_or_insert_with(Instant::now);
         }
@@ -52,17 +51,20 @@ impl<'a> Progress<'a> {
             .ninja_remaining
             .map_or(self.estimate, |remaining| done + remaining)
             .max(done + running.len());
-        if let Some(start) = self.first_compile.filter(|_| done > self.done) {
-            self.forecast =
-                Some((Instant::now(), start.elapsed().mul_f64((total - done) as f64 / done as f64)));
+        if let Some(start) = self.first_compile.filter(|_| done > self.done.max(cached)) {
+            self.forecast = Some((
+                Instant::now(),
+                start.elapsed().mul_f64((total - done) as f64 / (done - cached) as f64),
+            ));
         }
         self.done = done;
         let left = self.forecast.and_then(|(made, left)| left.checked_sub(made.elapsed()));
-        let files = Some(text::join(running.iter().filter_map(|path| path.file_name()).take(3), " "))
+        let files = Some(text::join(running.iter().filter_map(|name| name.rsplit('/').next()).take(3), " "))
             .filter(|files| !files.is_empty());
         let parts = [
             Some(format!("{done}/{total} compiled")),
-            left.map(|left| format!("about {} left", duration(left))),
+            (cached > 0).then(|| format!("{cached} from the cache")),
+            left.map(|left| format!("about {} left", duration::human(left))),
             Some(format!("{} in use", size::human(memory_bytes))),
             files,
         ];

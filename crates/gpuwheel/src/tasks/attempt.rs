@@ -1,23 +1,18 @@
 //! One run of the project's backend, up to a wheel that is not yet checked.
 
-use std::collections::BTreeMap;
-
 use anyhow::Result;
 use camino::{Utf8Path, Utf8PathBuf};
-use gpuwheel_host::Shelf;
+use gpuwheel_host::{Shelf, Variables};
 use gpuwheel_model::{Cause, Failure, text};
 use gpuwheel_plan::Plan;
-use gpuwheel_run::{Tail, backend::Backend, journal::Journal, ledger::Ledger};
+use gpuwheel_run::{Tail, backend::Backend, governor::Status, ledger::Ledger};
 
 use super::monitor::{self, Monitor};
 use crate::session::Session;
 
 pub(super) struct Built {
     pub(super) wheel: Utf8PathBuf,
-    pub(super) compiles: usize,
-    pub(super) changes: BTreeMap<String, usize>,
-    pub(super) serving_none: Vec<Utf8PathBuf>,
-    pub(super) peak_memory_bytes: u64,
+    pub(super) status: Status,
     /// False when no compiler ran and no earlier object could have been reused.
     pub(super) is_from_source: bool,
 }
@@ -47,18 +42,31 @@ pub(super) fn build(session: &Session, plan: &Plan, scratch: &Utf8Path) -> Resul
 }
 
 fn drive(session: &Session, plan: &Plan, ledger: &Ledger, scratch: &Utf8Path) -> Result<Built> {
-    let (console, log, project) = (session.console, &*session.log, &session.project);
-    let journal = Journal::start(ledger.journal_dir())?;
     // nvcc leaves its intermediate files behind when it is interrupted.
     let temporary = tempfile::Builder::new().prefix("gpuwheel-").tempdir()?;
     let mut variables = session.variables(plan);
-    journal.variables(plan.jobs.max_jobs).iter().for_each(|(name, value)| variables.set(name, value));
     // Importing the user's torch must write no bytecode into their environment.
     variables.set("PYTHONPYCACHEPREFIX", session.cache.shelf(Shelf::Bytecode));
     variables.set("TMPDIR", temporary.path().display());
     ["PYTHONPATH", "PYTHONHOME", "PYTHONSAFEPATH", "PYTHONDONTWRITEBYTECODE"]
         .iter()
         .for_each(|name| variables.remove(name));
+    let (wheel, status) =
+        monitor::watch(session, plan, ledger.journal()?, variables, |variables, monitor| {
+            call_backend(session, plan, scratch, &variables, monitor)
+        })?;
+    Ok(Built { wheel, is_from_source: status.finished > 0 || status.saw_outsiders, status })
+}
+
+fn call_backend(
+    session: &Session,
+    plan: &Plan,
+    scratch: &Utf8Path,
+    variables: &Variables,
+    monitor: &mut Monitor,
+) -> Result<Utf8PathBuf> {
+    let (console, log, project) = (session.console, &*session.log, &session.project);
+    let settings = plan.scheduled_settings();
     let backend_in = |environment: Utf8PathBuf| {
         let mut variables = variables.clone();
         variables.set("VIRTUAL_ENV", &environment);
@@ -71,7 +79,7 @@ fn drive(session: &Session, plan: &Plan, ledger: &Ledger, scratch: &Utf8Path) ->
         Backend {
             name: &project.backend,
             search_path: &project.backend_path,
-            settings: &plan.config_settings,
+            settings: &settings,
             gpus_for_torch: &plan.gpus_for_torch,
             project_dir: &project.root,
             scratch,
@@ -80,14 +88,13 @@ fn drive(session: &Session, plan: &Plan, ledger: &Ledger, scratch: &Utf8Path) ->
         }
     };
 
-    let mut monitor = Monitor::new(session, plan, journal)?;
     let backend = console.step("Prepare the build environment", || {
         let environment = |requirements: &[String]| {
             session.provisioner().build_environment(requirements, plan.torch.as_ref())
         };
         let backend = backend_in(environment(&plan.build_requires)?);
         let output = log.tail()?;
-        let further = backend.further_requirements(log, &mut |tree| monitor.look(tree))?;
+        let further = backend.further_requirements(log, &mut |leader| monitor.look(leader))?;
         let mut further = further.ok_or_else(|| failure(output, "the project's backend could not start"))?;
         let is_torch = |requirement: &String| text::split_requirement(requirement).0 == "torch";
         if plan.torch.is_none() && further.iter().any(is_torch) {
@@ -102,20 +109,11 @@ fn drive(session: &Session, plan: &Plan, ledger: &Ledger, scratch: &Utf8Path) ->
             backend_in(environment(&[plan.build_requires.clone(), further].concat())?)
         })
     })?;
-    let wheel = console.step(&format!("Build {}", project.name), || {
+    console.step(&format!("Build {}", project.name), || {
         let output = log.tail()?;
-        let wheel = backend.build_wheel(log, &mut |tree| monitor.look(tree))?;
+        let wheel = backend.build_wheel(log, &mut |leader| monitor.look(leader))?;
         monitor.catch_up()?;
         wheel.ok_or_else(|| failure(output, "the build failed"))
-    })?;
-    monitor.summarise();
-    Ok(Built {
-        wheel,
-        compiles: monitor.journal.finished,
-        changes: monitor.journal.changes,
-        serving_none: monitor.journal.serving_none.into_iter().collect(),
-        peak_memory_bytes: monitor.peak_memory_bytes,
-        is_from_source: monitor.saw_compiler,
     })
 }
 

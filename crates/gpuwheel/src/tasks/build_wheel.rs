@@ -1,6 +1,6 @@
 //! `build-wheel`: probe, plan, provision, run, check.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use camino::{Utf8Path, Utf8PathBuf};
@@ -9,19 +9,19 @@ use gpuwheel_model::{
     Cause, Exit, Failure, Vendor,
     cuda::{self, Library},
     size::human,
-    text,
 };
-use gpuwheel_plan::Plan;
+use gpuwheel_plan::{Plan, config::Timings};
+use gpuwheel_run::interrupt;
 use gpuwheel_wheel::Inspection;
 use serde_json::{Value, json};
 
 use super::{
     attempt::{self, Built, Missing},
-    verify,
+    supervision, tally, verify,
 };
 use crate::{
     cli::BuildOptions,
-    output::{Console, duration},
+    output::Console,
     session::{Session, check_writable},
 };
 
@@ -33,50 +33,58 @@ pub(super) fn run(projects: &[String], options: &BuildOptions, console: &Console
         let session = Session::open(Some(project), options, console)?;
         session.plan()?;
         check_writable(&session.config.out, "--out")?;
+        if let Some(Timings::At(path)) = &session.config.timings {
+            check_writable(path.parent().unwrap_or(path), "--timings")?;
+        }
         sessions.push(session);
     }
+    let deadline = sessions.iter().filter_map(|session| session.config.deadline).min();
+    interrupt::set_deadline(deadline.map(|deadline| start + deadline - time_to_stop(deadline)));
     let log = sessions[0].log.path().to_owned();
-    let (mut wheels, mut paths, mut compiles, mut peak) = (Vec::new(), String::new(), 0, 0);
-    for mut session in sessions {
-        let work = session.work_dir()?;
-        let (plan, built) = build(&mut session, work.path())?;
-        let (path, report) = check_and_publish(&session, &plan, &built)?;
-        paths += &format!("{path}\n");
-        wheels.push(report);
-        compiles += built.compiles;
-        peak = built.peak_memory_bytes.max(peak);
-    }
-    console.note(
-        "total",
-        &format!(
-            "{}, {}, peak memory {}",
-            duration(start.elapsed()),
-            text::count(compiles, "compile"),
-            human(peak)
-        ),
-    );
+    let page = sessions.iter().find_map(|session| session.config.timings.clone());
+    let wheels = build_all(sessions);
+    tally::close(console, start, &log, page.as_ref());
+    let (paths, wheels): (String, Vec<_>) =
+        wheels?.into_iter().map(|(path, report)| (format!("{path}\n"), report)).unzip();
     console.note("log", log.as_str());
-    let result = json!({
-        "wheels": wheels,
-        "compiles": { "total": compiles, "cached": 0, "retried": 0 },
-        "peak_memory_bytes": peak,
-        "seconds": start.elapsed().as_secs_f64(),
-        "log": log,
-    });
+    let mut result = console.tally.take();
+    (result["wheels"], result["log"]) = (json!(wheels), json!(log));
     console.result(result, &paths);
     Ok(())
 }
 
-/// Builds, and starts again if all that was missing is something that can be fetched.
+/// Kept back from a deadline, to end the process tree and remove its files.
+fn time_to_stop(deadline: Duration) -> Duration {
+    (deadline / 100).clamp(Duration::from_secs(2), Duration::from_secs(30)).min(deadline / 5)
+}
+
+fn build_all(sessions: Vec<Session>) -> Result<Vec<(Utf8PathBuf, Value)>> {
+    let (count, mut wheels) = (sessions.len(), Vec::new());
+    for mut session in sessions {
+        let work = session.work_dir()?;
+        let (plan, built) = build(&mut session, work.path())?;
+        if wheels.len() + 1 == count {
+            // Stopping now would save seconds and cost another whole run.
+            interrupt::set_deadline(None);
+        }
+        wheels.push(check_and_publish(&session, &plan, &built)?);
+    }
+    Ok(wheels)
+}
+
+/// Builds, and starts again if something was missing that can be fetched, or the job count was unsafe.
 fn build(session: &mut Session, scratch: &Utf8Path) -> Result<(Plan, Built)> {
     loop {
-        let plan = session.provision()?;
+        let plan = session.provision_for_compiling()?;
         super::announce(&plan, session.console);
         let error = match attempt::build(session, &plan, scratch) {
             Ok(built) => return Ok((plan, built)),
             Err(error) => error,
         };
-        let Some(Missing(cause, name)) = error.downcast_ref() else { return Err(error) };
+        let Some(Missing(cause, name)) = error.downcast_ref() else {
+            supervision::learn_bypass(session, error)?;
+            continue;
+        };
         let found = match Library::with_header(name).or_else(|| Library::linked_as(name)) {
             _ if *cause == Cause::BuildIsolation => {
                 Some(name.as_str()).filter(|it| session.project.require_module(it))
@@ -98,7 +106,7 @@ fn check_and_publish(session: &Session, plan: &Plan, built: &Built) -> Result<(U
     let checked = console.step("Check the wheel", || check(session, plan, built));
     let (inspection, verdict) = checked.map_err(|error| keep_rejected(session, &built.wheel, error))?;
     let sha256 = gpuwheel_wheel::sha256(&built.wheel)?;
-    gpuwheel_run::interrupt::check()?;
+    interrupt::check()?;
     let path = move_into(&built.wheel, &session.config.out)?;
     console.note("wheel", &format!("{path} ({})\n{verdict}\nsha256 {sha256}", human(inspection.size_bytes)));
 
@@ -121,15 +129,19 @@ fn check_and_publish(session: &Session, plan: &Plan, built: &Built) -> Result<(U
             ),
         );
     }
-    let changes: Vec<_> =
-        built.changes.iter().map(|(change, files)| json!({ "change": change, "files": files })).collect();
+    let changes: Vec<_> = built
+        .status
+        .changes
+        .iter()
+        .map(|(change, files)| json!({ "change": change, "files": files }))
+        .collect();
     let report = json!({
         "path": path,
         "sha256": sha256,
         "archs": inspection.archs,
         "size_bytes": inspection.size_bytes,
         "changes": changes,
-        "sources_serving_no_gpu": built.serving_none,
+        "sources_serving_no_gpu": built.status.serving_none,
     });
     Ok((path, report))
 }
@@ -155,7 +167,7 @@ fn check(session: &Session, plan: &Plan, built: &Built) -> Result<(Inspection, S
 /// A wheel that fails its checks stays out of `--out`, but hours of compiling are not thrown away.
 fn keep_rejected(session: &Session, wheel: &Utf8Path, error: anyhow::Error) -> anyhow::Error {
     match error.downcast::<Failure>() {
-        Ok(failure) if failure.cause == Cause::Interrupted => failure.into(),
+        Ok(failure) if [Cause::Interrupted, Cause::Deadline].contains(&failure.cause) => failure.into(),
         Ok(mut failure) => {
             if let Ok(kept) = move_into(wheel, &session.cache.shelf(Shelf::Rejected)) {
                 failure.message += &format!("\nthe rejected wheel is at {kept}");

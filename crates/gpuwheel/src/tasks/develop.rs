@@ -6,10 +6,13 @@ use anyhow::{Result, bail};
 use gpuwheel_host::Variables;
 use gpuwheel_model::{Cause, Failure, text};
 use gpuwheel_plan::Plan;
-use gpuwheel_run::journal::Journal;
+use gpuwheel_run::ledger::Journal;
 use serde_json::json;
 
-use super::monitor::{self, Monitor};
+use super::{
+    monitor::{self, Monitor},
+    supervision,
+};
 use crate::{
     cli::{BuildOptions, Shell},
     output::{Console, shell},
@@ -30,7 +33,7 @@ pub(super) fn setup(
             "Clone or unpack the project, and name its folder."
         ));
     }
-    let plan = Plan { gpus_for_torch: Vec::new(), ..session.provision()? };
+    let plan = Plan { gpus_for_torch: Vec::new(), ..session.provision_for_compiling()? };
     super::announce(&plan, console);
     let variables = console.step("Prepare the build requirements", || {
         // With this too, a later build needs no network.
@@ -38,7 +41,10 @@ pub(super) fn setup(
         shell_variables(&session, &plan)
     })?;
     if editable {
-        install_editable(&session, &plan, variables.clone())?;
+        if let Err(error) = install_editable(&session, &plan) {
+            supervision::learn_bypass(&mut session, error)?;
+            install_editable(&session, &Plan { gpus_for_torch: Vec::new(), ..session.plan()? })?;
+        }
     }
     console.note("next", &format!("eval \"$({})\"", env_command()));
     let (env, unset) = differences(&plan, &variables);
@@ -109,40 +115,42 @@ fn differences(plan: &Plan, wanted: &Variables) -> (BTreeMap<String, String>, Ve
     (set.collect(), gone.map(|(name, _)| name.to_owned()).collect())
 }
 
-fn install_editable(session: &Session, plan: &Plan, mut variables: Variables) -> Result<()> {
-    let (mut ledger, work) = (session.ledger()?, session.work_dir()?);
+fn install_editable(session: &Session, plan: &Plan) -> Result<()> {
+    let mut ledger = session.ledger()?;
     let mut settings = plan.config_settings.clone();
-    let journal = if session.project.backend == "mesonpy" {
+    let mut variables = shell_variables(session, plan)?;
+    let is_meson = session.project.backend == "mesonpy";
+    let journal = if is_meson {
         // Meson rebuilds from this folder at every import, so no ledger may clear it.
         settings
             .entry("build-dir".to_owned())
             .or_insert_with(|| vec![format!("build/editable-{}", plan.view.id)]);
-        Journal::start(work.path())?
+        Journal::default()
     } else {
         ledger.switch_to(&plan.view.build_dir())?;
-        Journal::start(ledger.journal_dir())?
+        ledger.journal()?
     };
-    journal.variables(plan.jobs.max_jobs).iter().for_each(|(name, value)| variables.set(name, value));
+    // Those later rebuilds have no governor, so the settings keep the safe job count.
     let settings: Vec<_> = settings
         .iter()
         .flat_map(|(key, values)| values.iter().map(move |value| format!("{key}={value}")))
         .collect();
-    let command = session.provisioner().editable_install(&session.project.root, &settings, &variables)?;
-    let mut monitor = Monitor::new(session, plan, journal)?;
-    session.console.step(
-        &format!("Install {} into {}", session.project.name, plan.python.executable),
-        || {
+    let temporary = tempfile::Builder::new().prefix("gpuwheel-").tempdir()?;
+    variables.set("TMPDIR", temporary.path().display());
+    let title = format!("Install {} into {}", session.project.name, plan.python.executable);
+    let install = |variables: Variables, monitor: &mut Monitor| {
+        let command = session.provisioner().editable_install(&session.project.root, &settings, &variables)?;
+        session.console.step(&title, || {
             let output = session.log.tail()?;
-            let status = command.run(&session.log, &mut |tree| monitor.look(tree))?;
+            let status = command.run(&session.log, &mut |leader| monitor.look(leader))?;
             monitor.catch_up()?;
             if !status.success() {
                 bail!(monitor::explain(output, "the editable install failed")?.0);
             }
             Ok(())
-        },
-    )?;
-    monitor.summarise();
-    Ok(())
+        })
+    };
+    monitor::watch(session, plan, journal, variables, install).map(drop)
 }
 
 /// The `env` command with this run's options.

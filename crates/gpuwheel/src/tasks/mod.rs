@@ -2,10 +2,14 @@
 
 mod attempt;
 mod build_wheel;
+mod cache;
 mod develop;
 mod doctor;
+mod halt;
 mod monitor;
 mod plan;
+mod supervision;
+mod tally;
 mod verify;
 
 use anyhow::Result;
@@ -30,6 +34,7 @@ pub(crate) fn run(task: Task, console: &Console) -> Result<()> {
         }
         Task::Env { project, shell, options } => develop::env(project.as_deref(), shell, &options, console),
         Task::Verify { wheel, arch, no_kernels } => verify::run(&wheel, arch, no_kernels, console),
+        Task::Cache { action, cache_dir } => cache::run(action, cache_dir, console),
         Task::Inspect { file } => {
             let inspection = gpuwheel_wheel::inspect(&file)?;
             console.result(

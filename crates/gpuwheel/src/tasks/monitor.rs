@@ -1,11 +1,17 @@
-//! Watches a running build: progress, memory, and the cause when it fails.
+//! Watches a running build: progress, what the governor has to say, and the cause when it fails.
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use gpuwheel_explain::{Explanation, Scanner};
-use gpuwheel_model::{Cause, Exit, Failure, size::human, text};
+use gpuwheel_host::Variables;
+use gpuwheel_model::{Cause, Exit, Failure, text};
 use gpuwheel_plan::Plan;
-use gpuwheel_run::{Tail, Tree, journal::Journal};
+use gpuwheel_run::{
+    Tail,
+    governor::{Account, Governor, Notice, Status},
+    ledger::Journal,
+};
 
+use super::{halt, supervision};
 use crate::{output::Progress, session::Session};
 
 /// Lists in the summary are cut to this length.
@@ -14,94 +20,108 @@ const FILES_SHOWN: usize = 10;
 pub(super) struct Monitor<'a> {
     session: &'a Session<'a>,
     plan: &'a Plan,
-    pub(super) journal: Journal,
+    governor: Governor,
     progress: Progress<'a>,
     live_log: Tail,
-    pub(super) peak_memory_bytes: u64,
-    /// Whether any compiler ran, through the launcher or not.
-    pub(super) saw_compiler: bool,
 }
 
-impl<'a> Monitor<'a> {
-    pub(super) fn new(session: &'a Session<'a>, plan: &'a Plan, journal: Journal) -> Result<Self> {
-        let progress = Progress::new(session.console, session.project.sources.compile_units);
-        Ok(Self {
-            session,
-            plan,
-            journal,
-            progress,
-            live_log: session.log.tail()?,
-            peak_memory_bytes: 0,
-            saw_compiler: false,
-        })
-    }
-
-    pub(super) fn look(&mut self, tree: &mut Tree) -> Result<()> {
-        self.catch_up()?;
-        let usage = tree.usage();
-        self.peak_memory_bytes = self.peak_memory_bytes.max(usage.memory_bytes);
-        self.saw_compiler |= usage.is_compiling;
-        let running = self.journal.running();
-        self.progress.show(self.journal.finished, &running, usage.memory_bytes);
-        let jobs = &self.plan.jobs;
-        if jobs.hard_limit && usage.memory_bytes > jobs.memory_bytes {
-            let culprits = if running.is_empty() {
-                String::new()
-            } else {
-                format!(" while compiling {}", text::join(&running, " and "))
-            };
-            let remedy = match running.len().max(1) * jobs.nvcc_threads {
-                1 => "Raise --memory; this is already one compiler thread alone.",
-                _ => "Raise --memory, or raise --job-memory so that less runs at once.",
-            };
-            bail!(Failure::new(
-                Cause::OutOfMemory,
-                format!(
-                    "the build reached {}{culprits}, and --memory allows {}",
-                    human(usage.memory_bytes),
-                    human(jobs.memory_bytes)
-                ),
-                remedy
-            ));
+/// Runs `build` under a governor. It gets the variables with which its compiles find that governor.
+pub(super) fn watch<T>(
+    session: &Session,
+    plan: &Plan,
+    journal: Journal,
+    mut variables: Variables,
+    build: impl FnOnce(Variables, &mut Monitor) -> Result<T>,
+) -> Result<(T, Status)> {
+    let live_log = session.log.tail()?;
+    let governor = supervision::start(session, plan, journal)?;
+    supervision::direct(&mut variables, plan, &governor);
+    let progress = Progress::new(session.console, session.project.sources.compile_units);
+    let mut monitor = Monitor { session, plan, governor, progress, live_log };
+    let outcome = build(variables, &mut monitor);
+    let mut account = supervision::finish(session, monitor.governor)?;
+    tell(session, std::mem::take(&mut account.status.notices));
+    if let Some(server) = &session.sccache {
+        let (hits, distributed) = server.take_counts();
+        account.status.cached = hits.min(account.status.finished);
+        if distributed > 0 {
+            session.console.note(
+                "sccache",
+                &format!("{} ran on other machines", text::count(distributed, "compiler step")),
+            );
         }
-        Ok(())
+    }
+    let outcome = outcome.map_err(|error| halt::with_progress(error, &account, plan));
+    let Account { status, timeline, .. } = account;
+    session.console.record(&session.project, plan, &status, timeline);
+    outcome.inspect(|_| summarise(session, plan, &status)).map(|value| (value, status))
+}
+
+impl Monitor<'_> {
+    /// `leader` is the running command.
+    pub(super) fn look(&mut self, leader: u32) -> Result<()> {
+        self.governor.watch(leader);
+        self.catch_up()?;
+        let status = self.governor.status();
+        tell(self.session, status.notices);
+        self.progress.show(status.finished, status.cached, &status.running, status.memory_bytes);
+        status.halt.map_or(Ok(()), |halt| Err(halt::error(halt, &status.running, self.plan)))
     }
 
     pub(super) fn catch_up(&mut self) -> Result<()> {
-        self.live_log.drain(|line| self.progress.read_line(line))?;
-        self.journal.update()?;
-        self.saw_compiler |= self.journal.finished > 0;
-        Ok(())
+        self.live_log.drain(|line| {
+            self.progress.read_line(line);
+            if line.starts_with("FAILED: ") || line.ends_with("Waiting for unfinished jobs....") {
+                self.governor.cancel_waiting();
+            }
+        })
     }
+}
 
-    /// Tells what the launcher changed.
-    pub(super) fn summarise(&self) {
-        let console = self.session.console;
-        for (change, files) in &self.journal.changes {
-            console.note("changed", &format!("{change} ({})", text::count(*files, "file")));
+fn tell(session: &Session, notices: Vec<Notice>) {
+    for notice in notices {
+        let (Notice::Retry(text) | Notice::Warning(text)) = &notice;
+        let _ = session.log.write_line(&format!("gpuwheel: {text}"));
+        match notice {
+            Notice::Retry(_) => session.console.note("requeued", text),
+            Notice::Warning(_) => session.console.warn(text),
         }
-        if !self.plan.gpus_for_torch.is_empty() {
-            console.note("changed", "torch.cuda told setup.py that the requested GPUs are present");
-        }
-        if !self.journal.changes.is_empty() || !self.plan.gpus_for_torch.is_empty() {
-            console.note("", "--no-rewrite turns these changes off");
-        }
-        let idle = &self.journal.serving_none;
-        if !idle.is_empty() {
-            let files = idle
-                .iter()
-                .take(FILES_SHOWN)
-                .map(|path| path.strip_prefix(&self.session.project.root).unwrap_or(path));
-            let more = if idle.len() > FILES_SHOWN {
-                format!(" and {} more", idle.len() - FILES_SHOWN)
-            } else {
-                String::new()
-            };
-            console.warn(&format!(
-                "the project builds these for none of the requested GPUs: {}{more}",
-                text::join(files, ", ")
-            ));
-        }
+    }
+}
+
+/// Tells what the launcher changed, and what held the build back.
+fn summarise(session: &Session, plan: &Plan, status: &Status) {
+    let console = session.console;
+    for (change, files) in &status.changes {
+        console.note("changed", &format!("{change} ({})", text::count(*files, "file")));
+    }
+    if !plan.gpus_for_torch.is_empty() {
+        console.note("changed", "torch.cuda told setup.py that the requested GPUs are present");
+    }
+    if !status.changes.is_empty() || !plan.gpus_for_torch.is_empty() {
+        console.note("", "--no-rewrite turns these changes off");
+    }
+    if status.most_offered == 1 && status.finished - status.cached > 2 && plan.scheduling.offered_jobs > 1 {
+        console.note(
+            "serial",
+            "the project compiled one file at a time, so only nvcc's --threads could use more CPUs",
+        );
+    }
+    let idle = &status.serving_none;
+    if !idle.is_empty() {
+        let files = idle
+            .iter()
+            .take(FILES_SHOWN)
+            .map(|path| path.strip_prefix(&session.project.root).unwrap_or(path));
+        let more = if idle.len() > FILES_SHOWN {
+            format!(" and {} more", idle.len() - FILES_SHOWN)
+        } else {
+            String::new()
+        };
+        console.warn(&format!(
+            "the project builds these for none of the requested GPUs: {}{more}",
+            text::join(files, ", ")
+        ));
     }
 }
 

@@ -1,6 +1,6 @@
 //! Failures name their cause, and leave no process and no output behind.
 
-use crate::support::{NVCC, Outcome, Sandbox, eventually, signal};
+use crate::support::{NVCC, Outcome, Sandbox, eventually, is_alive, signal};
 
 #[test]
 fn bad_input_is_refused_before_anything_is_fetched() {
@@ -12,6 +12,10 @@ fn bad_input_is_refused_before_anything_is_fetched() {
         (". ./missing", 2, "bad-input", "does not exist"),
         ("--arch banana", 2, "bad-usage", "not a GPU architecture"),
         ("--memory 12", 2, "bad-usage", "unit missing"),
+        ("--deadline 90", 2, "bad-usage", "5h30m"),
+        ("--scheduler fast", 2, "bad-usage", "governor or static"),
+        ("--remote-cache somewhere", 2, "bad-usage", "not a URL"),
+        ("--timings=kernel.cu/page.html", 2, "bad-usage", "cannot write"),
         ("--arhc 9.0", 2, "bad-usage", "--arch"),
         ("--out kernel.cu/dist", 2, "bad-usage", "cannot write"),
         ("--arch 7.0 --accelerator cuda13.0", 3, "unsupported-arch", "--accelerator cuda12.9"),
@@ -51,10 +55,6 @@ fn a_build_over_its_memory_limit_is_stopped() {
             .fails("build-wheel --accelerator cpu --memory 200MiB", 4, "out-of-memory")
             .contains("allows 200.0 MiB")
     );
-}
-
-fn is_alive(pid: &str) -> bool {
-    std::fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
 }
 
 #[test]

@@ -53,7 +53,7 @@ fn the_job_limit_holds_for_a_build_that_ignores_it() {
         "bin/watched-c++",
         "echo begin >> order; sleep 0.2; g++ \"$@\"; status=$?; echo end >> order; exit $status",
     );
-    assert_eq!(sandbox.ok("build-wheel --accelerator cpu --jobs 1").json["compiles"]["total"], 4);
+    assert_eq!(sandbox.ok("build-wheel --accelerator cpu --jobs 1 --no-cache").json["compiles"]["total"], 4);
     assert!(sandbox.read("order").ends_with(&"begin\nend\n".repeat(4)), "{}", sandbox.read("order"));
 }
 

@@ -16,6 +16,8 @@ pub(crate) const KERNEL: &str = "__global__ void kernel(int* x) { *x = 1; }\n";
 /// Compiles `kernel.cu` with the flags that follow.
 pub(crate) const NVCC: &str = "nvcc -shared -Xcompiler -fPIC kernel.cu -o kernel.so";
 
+const BUILD_SYSTEM: &str = "[build-system]\nrequires = []\nbuild-backend = 'backend'\nbackend-path = ['.']\n";
+
 pub(crate) struct Sandbox {
     pub(crate) dir: Utf8PathBuf,
     variables: Vec<(String, String)>,
@@ -32,14 +34,35 @@ impl Sandbox {
     pub(crate) fn new() -> Self {
         let guard = tempfile::tempdir().unwrap();
         let dir = Utf8Path::from_path(guard.path()).unwrap().canonicalize_utf8().unwrap();
-        Self { dir, variables: Vec::new(), _guard: guard }
+        // Compilers' variables are part of an object's key, so no other test's objects are hit.
+        Self { dir: dir.clone(), variables: Vec::new(), _guard: guard }
             .with("GPUWHEEL_CACHE_DIR", gpuwheel_devkit::cache_dir().unwrap())
+            .with("NVCC_SANDBOX", dir)
+    }
+
+    /// Each sandbox's own, because the compile history goes by it.
+    fn project_name(&self) -> String {
+        format!("demo{}", self.dir.file_name().unwrap().replace('.', "-"))
+    }
+
+    /// Writes a Ninja project whose files need these MiB to compile.
+    pub(crate) fn workload(&self, dir: &str, files: &[(&str, u64)]) {
+        let files: Vec<_> = files.iter().map(|(name, mib)| ((*name).to_owned(), *mib)).collect();
+        gpuwheel_devkit::workload::write_project(&self.dir.join(dir), &self.project_name(), &files).unwrap();
+    }
+
+    /// Fetches all that a build of `project` for 9.0 will need.
+    pub(crate) fn provision(&self, project: &str) {
+        self.ok(&format!("setup {project} --arch 9.0"));
     }
 
     /// A project whose build is the shell script `script`, with `kernel.cu` beside it.
     pub(crate) fn scripted(script: &str) -> Self {
         let sandbox = Self::new();
-        sandbox.write("pyproject.toml", "[build-system]\nrequires = []\nbuild-backend = 'backend'\nbackend-path = ['.']\n[project]\nname = 'demo'\n");
+        sandbox.write(
+            "pyproject.toml",
+            &format!("{BUILD_SYSTEM}[project]\nname = '{}'\n", sandbox.project_name()),
+        );
         sandbox.write("backend.py", include_str!("script_backend.py"));
         sandbox.write("build.sh", script);
         sandbox.write("kernel.cu", KERNEL);
@@ -162,6 +185,12 @@ impl Outcome {
         self.json["wheels"][0]["path"].as_str().unwrap().into()
     }
 
+    /// All compiles, and those from the cache.
+    pub(crate) fn counts(&self) -> (u64, u64) {
+        let count = |key| self.json["compiles"][key].as_u64().unwrap_or_else(|| panic!("{}", self.stderr));
+        (count("total"), count("cached"))
+    }
+
     /// The wheel's targets according to NVIDIA's tool, once our own reading is seen to agree.
     pub(crate) fn targets(&self) -> String {
         let judged = gpuwheel_devkit::cuobjdump_targets(self.wheel()).unwrap();
@@ -177,6 +206,10 @@ pub(crate) fn eventually(condition: impl Fn() -> bool) {
         assert!(start.elapsed() < Duration::from_secs(600), "it never happened");
         thread::sleep(Duration::from_millis(10));
     }
+}
+
+pub(crate) fn is_alive(pid: &str) -> bool {
+    std::fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
 }
 
 pub(crate) fn signal(handle: &duct::Handle, name: &str) {

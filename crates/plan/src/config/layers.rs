@@ -8,15 +8,18 @@ use gpuwheel_model::{Cause, Failure, text};
 use toml::{Table, Value};
 
 /// Every option, with a value to show when the user's is wrong.
-const OPTIONS: [(&str, &str); 21] = [
+const OPTIONS: [(&str, &str); 26] = [
     ("accelerator", "auto, cpu, cuda or cuda12.9"),
     ("arch", "\"8.0;9.0+PTX\", sm_90a, h100 or native"),
     ("cache-dir", "a folder's path"),
+    ("cache-size", "20GiB or 512MiB"),
     ("conda-channel", "the URL of a conda-forge mirror"),
     ("config-setting", "KEY=VALUE"),
+    ("deadline", "5h30m, 45m or 90s"),
     ("env", "KEY=VALUE"),
     ("job-memory", "3GiB or 512MiB"),
     ("jobs", "a whole number from 1"),
+    ("launcher", "ccache or sccache"),
     ("memory", "12GiB or 512MiB"),
     ("no-cache", "true or false"),
     ("no-kernels", "true or false"),
@@ -25,15 +28,29 @@ const OPTIONS: [(&str, &str); 21] = [
     ("offline", "true or false"),
     ("out", "a folder's path"),
     ("python", "\"3.12\" or an interpreter's path"),
+    ("remote-cache", "a URL such as redis://HOST:6379, http://HOST/PATH or file:///PATH"),
     ("replace-archs", "true or false"),
-    ("scheduler", "static"),
+    ("scheduler", "governor or static"),
+    ("timings", "true, false or the page's path"),
     ("toolkit", "a toolkit's folder"),
     ("torch", "\"2.9\", \"2.9.1+cu128\" or \">=2.8\""),
     ("torch-index", "the URL of a package index"),
 ];
 
 /// Options about the user's machine, on which a downloaded project has no say.
-const MACHINE_OPTIONS: [&str; 6] = ["cache-dir", "conda-channel", "out", "python", "toolkit", "torch-index"];
+const MACHINE_OPTIONS: [&str; 11] = [
+    "cache-dir",
+    "cache-size",
+    "conda-channel",
+    "deadline",
+    "launcher",
+    "out",
+    "python",
+    "remote-cache",
+    "timings",
+    "toolkit",
+    "torch-index",
+];
 const FILE_SCHEMA: i64 = 1;
 
 /// `gpuwheel.toml` or `pyproject.toml`.

@@ -2,20 +2,44 @@
 
 mod layers;
 
-use std::{collections::BTreeMap, num::NonZero, str::FromStr};
+use std::{collections::BTreeMap, num::NonZero, str::FromStr, time::Duration};
 
 use camino::{Utf8Component, Utf8Path, Utf8PathBuf};
 use gpuwheel_host::{Variables, python};
-use gpuwheel_model::{AcceleratorRequest, Cause, Failure, cuda::ArchList, launcher::Rewrite, size};
+use gpuwheel_model::{AcceleratorRequest, Cause, Failure, cuda::ArchList, duration, launcher::Rewrite, size};
 pub use layers::ConfigFile;
 use layers::{Given, Layers};
 use pep440_rs::VersionSpecifiers;
+use serde::Serialize;
+
+const DEFAULT_CACHE_SIZE: u64 = 20 * size::GIB;
 
 /// A value, and where it came from in the user's terms.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Setting<T> {
     pub value: T,
     pub origin: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Scheduler {
+    Governor,
+    Static,
+}
+
+/// The program that keeps compiled objects.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Launcher {
+    Ccache,
+    Sccache,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Timings {
+    BesideTheLog,
+    At(Utf8PathBuf),
 }
 
 #[derive(Clone, Debug)]
@@ -29,6 +53,12 @@ pub struct Config {
     pub memory: Option<Setting<u64>>,
     pub job_memory: Option<Setting<u64>>,
     pub jobs: Option<Setting<usize>>,
+    pub scheduler: Option<Setting<Scheduler>>,
+    pub deadline: Option<Duration>,
+    pub launcher: Launcher,
+    pub cache_size: u64,
+    pub remote_cache: Option<String>,
+    pub timings: Option<Timings>,
     pub conda_channel: Option<String>,
     pub out: Utf8PathBuf,
     pub cache_dir: Utf8PathBuf,
@@ -55,8 +85,9 @@ impl Config {
         let switch = |option| {
             Ok::<_, Failure>(first(&layers, option, |text, _| boolean(text))?.is_some_and(|it| it.value))
         };
-        first(&layers, "scheduler", |text, _| {
-            text.eq_ignore_ascii_case("static").then_some(()).ok_or(format!("`{text}` is not a scheduler"))
+        let timings = first(&layers, "timings", |text, given| match boolean(text) {
+            Ok(is_on) => Ok(is_on.then_some(Timings::BesideTheLog)),
+            Err(_) => absolute(text, &given.base, variables).map(|path| Some(Timings::At(path))),
         })?;
         let rewrite = match (switch("no-rewrite")?, switch("replace-archs")?) {
             (true, true) => {
@@ -83,6 +114,18 @@ impl Config {
             memory: first(&layers, "memory", |text, _| size::parse(text))?,
             job_memory: first(&layers, "job-memory", |text, _| size::parse(text))?,
             jobs: first(&layers, "jobs", |text, _| count(text))?,
+            scheduler: first(&layers, "scheduler", |text, _| {
+                one_of(text, [("governor", Scheduler::Governor), ("static", Scheduler::Static)])
+            })?,
+            deadline: first(&layers, "deadline", |text, _| duration::parse(text))?.map(|it| it.value),
+            launcher: first(&layers, "launcher", |text, _| {
+                one_of(text, [("ccache", Launcher::Ccache), ("sccache", Launcher::Sccache)])
+            })?
+            .map_or(Launcher::Ccache, |it| it.value),
+            cache_size: first(&layers, "cache-size", |text, _| size::parse(text))?
+                .map_or(DEFAULT_CACHE_SIZE, |it| it.value),
+            remote_cache: first(&layers, "remote-cache", |text, _| storage_url(text))?.map(|it| it.value),
+            timings: timings.and_then(|it| it.value),
             conda_channel: first(&layers, "conda-channel", |text, given| location(text, given, variables))?
                 .map(|it| it.value),
             out: path("out")?.map_or_else(|| cwd.join("dist"), |it| it.value),
@@ -144,6 +187,19 @@ fn pairs(layers: &Layers, option: &str) -> Result<BTreeMap<String, Vec<String>>,
 
 pub(crate) fn count(text: &str) -> Result<usize, String> {
     text.trim().parse().map(NonZero::get).map_err(|_| format!("`{text}` is not a number of jobs"))
+}
+
+fn one_of<T, const N: usize>(text: &str, choices: [(&str, T); N]) -> Result<T, String> {
+    let chosen = choices.into_iter().find(|(name, _)| name.eq_ignore_ascii_case(text));
+    chosen.map(|(_, value)| value).ok_or_else(|| format!("`{text}` is not one of its values"))
+}
+
+/// What follows the scheme, with any settings, is for ccache to judge.
+fn storage_url(text: &str) -> Result<String, String> {
+    match text.split_once(":/").or(text.split_once("+unix:")) {
+        Some((scheme, _)) => Ok(scheme.to_lowercase() + &text[scheme.len()..]),
+        None => Err("it is not a URL".to_owned()),
+    }
 }
 
 fn boolean(text: &str) -> Result<bool, String> {

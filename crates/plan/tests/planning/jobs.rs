@@ -44,7 +44,7 @@ fn threads_take_the_cpus_that_files_cannot() {
 #[test]
 fn the_users_max_jobs_is_a_cap_and_is_questioned_when_too_high() {
     assert_eq!(counts(&Scene::new().variable("MAX_JOBS", "3"), "arch=9.0 jobs=8").0, 3);
-    let plan = Scene::new().variable("MAX_JOBS", "64").plan("memory=8GiB");
+    let plan = Scene::new().variable("MAX_JOBS", "64").plan("memory=8GiB scheduler=static");
     assert_eq!(plan.env["MAX_JOBS"], "4");
     assert!(warns(&plan, "MAX_JOBS=64 does not fit: it would need 128.0 GiB of 8.0 GiB; using 4"));
     assert_eq!(Scene::new().variable("MAX_JOBS", "many").refusal("").cause, Cause::BadConfig);

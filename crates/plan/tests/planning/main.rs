@@ -103,6 +103,7 @@ impl Scene {
             project: &self.project,
             cache: &cache,
             launcher_stamp: "",
+            bypassed_by: None,
             learned_libraries: &[].into(),
         })
     }

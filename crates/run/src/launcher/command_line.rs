@@ -2,7 +2,7 @@
 
 use camino::{Utf8Path, Utf8PathBuf};
 
-use crate::journal::Compile;
+use crate::protocol::Compile;
 
 /// Options of gcc, clang and nvcc whose value may be the next argument.
 const TAKE_A_VALUE: &str = "-o -I -L -D -U -l -x -B -T -u -z -e -t -include -imacros -isystem -iquote -idirafter -isysroot \
@@ -34,7 +34,13 @@ impl Argument {
         }
     }
 
-    fn input(&self) -> Option<&Utf8Path> {
+    /// As [`Self::value_of`], or with the value straight after a name that has one dash, as in `-Idir`.
+    pub(super) fn value_or_suffix(&self, names: &[&str]) -> Option<&str> {
+        let mut short = names.iter().filter(|name| !name.starts_with("--") && self.0.len() == 1);
+        self.value_of(names).or_else(|| short.find_map(|name| self.0[0].strip_prefix(name)))
+    }
+
+    pub(super) fn input(&self) -> Option<&Utf8Path> {
         self.0.first().filter(|word| !word.starts_with('-')).map(Utf8Path::new)
     }
 }

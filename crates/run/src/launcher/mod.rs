@@ -3,30 +3,31 @@
 //! It needs only the file beside it, so it also works with no gpuwheel running.
 //! What it does not understand goes through unchanged.
 
+mod cache;
 mod command_line;
+mod governed;
 mod host;
 mod narrow;
 mod nvcc;
 mod standard;
 mod targets;
+mod threads;
+mod trial;
 
 use std::{
     env,
     ffi::OsString,
     io,
-    os::unix::process::{CommandExt, ExitStatusExt},
+    os::unix::process::CommandExt,
     process::{Command, ExitCode},
 };
 
 use camino::{Utf8Path, Utf8PathBuf};
-use gpuwheel_model::launcher::{C_NAMES, LauncherConfig, REAL_NVCC, THREADS_VARIABLE};
+use gpuwheel_model::launcher::{C_NAMES, LauncherConfig, Program, REAL_NVCC, THREADS_VARIABLE};
 
-use crate::journal::{Compile, Reporter};
+use crate::protocol::{Compile, GOVERNOR_VARIABLE, NESTED_VARIABLE, Sccache, UNGOVERNED};
 
-/// Set for a compiler's children: when it calls a compiler, that is no new compile.
-const NESTED_VARIABLE: &str = "GPUWHEEL_LAUNCHER_NESTED";
-
-/// A compiler's arguments as they will run.
+/// A compiler's arguments as they will run, but for nvcc's threads.
 #[derive(Debug, Default)]
 struct Rewritten {
     args: Vec<String>,
@@ -34,8 +35,19 @@ struct Rewritten {
     compile: Option<Compile>,
 }
 
+/// The compiler that this launcher stands for, and its arguments.
+struct Compiler<'a> {
+    name: &'a str,
+    executable: &'a Utf8Path,
+    config: &'a LauncherConfig,
+    args: Vec<String>,
+}
+
 /// Acts as the compiler that this executable is named after, if it is a launcher.
 pub fn run_if_launcher() -> Option<ExitCode> {
+    if let Some(code) = cache::answer_ccache() {
+        return Some(code);
+    }
     let executable = Utf8PathBuf::try_from(env::current_exe().ok()?).ok()?;
     let outcome = LauncherConfig::beside(&executable)?.and_then(|config| launch(&executable, &config));
     Some(outcome.unwrap_or_else(|error| {
@@ -45,38 +57,89 @@ pub fn run_if_launcher() -> Option<ExitCode> {
 }
 
 fn launch(executable: &Utf8Path, config: &LauncherConfig) -> io::Result<ExitCode> {
-    let (name, bin) = (executable.file_name().unwrap_or_default(), executable.parent().unwrap_or(executable));
+    let name = executable.file_name().unwrap_or_default();
     let given: Vec<OsString> = env::args_os().skip(1).collect();
     if let Some(real) = config.compiler_caches.get(name) {
         return Err(bypass_cache(real, &given).exec());
     }
+    let mut compiler = Compiler { name, executable, config, args: Vec::new() };
     let text: Option<Vec<String>> = given.iter().map(|arg| arg.to_str().map(str::to_owned)).collect();
-    let text = text.filter(|_| env::var_os(NESTED_VARIABLE).is_none());
-    let (mut command, rewritten) = match &config.cuda {
-        Some(cuda) if name == "nvcc" => {
-            let threads = env::var(THREADS_VARIABLE).ok().and_then(|value| value.parse().ok());
-            let mut command = Command::new(bin.join(REAL_NVCC));
-            // nvcc signs its output with this name, and CMake recognises it by that.
-            command.arg0(executable);
-            (command, text.map(|args| nvcc::rewrite(args, config, cuda, bin, threads)))
-        }
-        _ => {
-            let program = if C_NAMES.contains(&name) { &config.cc } else { &config.cxx };
-            let mut command = Command::new(&program.path);
-            // A wrapper script that looks its compiler up on PATH must not find us again.
-            let others = env::split_paths(&env::var_os("PATH").unwrap_or_default())
-                .filter(|dir| dir != bin)
-                .collect::<Vec<_>>();
-            command.args(&program.args).env("PATH", env::join_paths(others).map_err(io::Error::other)?);
-            (command, text.map(|args| host::rewrite(args, config)))
-        }
+    let Some(args) = text.filter(|_| env::var_os(NESTED_VARIABLE).is_none()) else {
+        return Err(compiler.command(None).args(given).exec());
     };
-    command.env(NESTED_VARIABLE, "1");
-    let Some(Rewritten { args, compile }) = rewritten else { return Err(command.args(given).exec()) };
-    command.args(args);
-    match compile.map(with_absolute_paths).and_then(Reporter::start) {
-        Some(reporter) => run_reported(command, reporter, name),
-        None => Err(command.exec()),
+    let Rewritten { args, compile } = match config.cuda.as_ref().filter(|_| compiler.is_nvcc()) {
+        Some(cuda) => nvcc::rewrite(args, config, cuda, compiler.bin()),
+        None => host::rewrite(args, config),
+    };
+    let Some(compile) = compile.map(with_absolute_paths) else {
+        return Err(compiler.command(None).args(args).exec());
+    };
+    compiler.args = args;
+    if let Ok(address) = env::var(GOVERNOR_VARIABLE) {
+        return governed::run(&address, &compiler, &compile);
+    }
+    let threads = env::var(THREADS_VARIABLE).ok().and_then(|value| value.parse().ok()).unwrap_or(1);
+    Err(compiler.command_for(&compiler.args, &compile, threads, None).env(NESTED_VARIABLE, UNGOVERNED).exec())
+}
+
+impl Compiler<'_> {
+    fn is_nvcc(&self) -> bool {
+        self.name == "nvcc"
+    }
+
+    fn bin(&self) -> &Utf8Path {
+        self.executable.parent().unwrap_or(self.executable)
+    }
+
+    fn host_program(&self) -> &Program {
+        if C_NAMES.contains(&self.name) { &self.config.cc } else { &self.config.cxx }
+    }
+
+    /// The real compiler, with none of the project's arguments yet.
+    fn command(&self, sccache: Option<&Sccache>) -> Command {
+        let mut command = match (sccache, self.is_nvcc()) {
+            (Some(sccache), is_nvcc) => {
+                let mut command = Command::new(&sccache.program);
+                // sccache knows nvcc by its name, under which it finds us, and we pass it through.
+                command.arg(if is_nvcc { self.executable } else { &self.host_program().path });
+                command.envs(sccache.variables.iter().cloned()).env_remove(crate::sccache::RECACHE_VARIABLE);
+                command
+            }
+            (None, true) => {
+                let mut command = Command::new(self.bin().join(REAL_NVCC));
+                // nvcc signs its output with this name, and CMake recognises it by that.
+                command.arg0(self.executable);
+                command
+            }
+            (None, false) => Command::new(&self.host_program().path),
+        };
+        if !self.is_nvcc() {
+            // A wrapper script that looks its compiler up on PATH must not find us again.
+            let path = env::var_os("PATH").unwrap_or_default();
+            let others = env::join_paths(env::split_paths(&path).filter(|dir| dir != self.bin()));
+            command.args(&self.host_program().args).env("PATH", others.unwrap_or_default());
+        }
+        command.env(NESTED_VARIABLE, env::var_os(NESTED_VARIABLE).unwrap_or_else(|| "1".into()));
+        command
+    }
+
+    fn command_for(
+        &self,
+        args: &[String],
+        compile: &Compile,
+        threads: usize,
+        sccache: Option<&Sccache>,
+    ) -> Command {
+        let mut command = self.command(sccache);
+        // Before 0.16, sccache takes the long form's value for a second source, and caches nothing.
+        command.args(
+            args.iter()
+                .map(|arg| if sccache.is_some() && arg == "--dependency-output" { "-MF" } else { arg }),
+        );
+        if let Some(passes) = compile.device.filter(|passes| passes.fixed_threads.is_none()) {
+            threads::give(&mut command, threads.min(passes.count));
+        }
+        command
     }
 }
 
@@ -95,16 +158,6 @@ fn bypass_cache(real: &Utf8Path, args: &[OsString]) -> Command {
 fn with_absolute_paths(compile: Compile) -> Compile {
     let absolute = |path: Option<Utf8PathBuf>| camino::absolute_utf8(path?).ok();
     Compile { source: absolute(compile.source), output: absolute(compile.output), ..compile }
-}
-
-fn run_reported(mut command: Command, reporter: Reporter, name: &str) -> io::Result<ExitCode> {
-    let status = command.status();
-    reporter.finish(status.as_ref().is_ok_and(|status| status.success()));
-    let status = status?;
-    if let Some(signal) = status.signal() {
-        eprintln!("{name}: error: the compiler died due to signal {signal}");
-    }
-    Ok(ExitCode::from(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8))
 }
 
 #[cfg(test)]

@@ -14,11 +14,11 @@ use super::{
     narrow::{self, Narrowed},
     standard,
     targets::{self, Target},
+    threads,
 };
-use crate::journal::Compile;
+use crate::protocol::{Compile, Passes};
 
 const HOST_COMPILER: [&str; 2] = ["-ccbin", "--compiler-bindir"];
-const THREADS: [&str; 2] = ["-t", "--threads"];
 /// These write one target's code to a file that the project names after that target.
 const ONE_TARGET_MODES: [&str; 10] = [
     "-ptx",
@@ -38,7 +38,6 @@ pub(super) fn rewrite(
     config: &LauncherConfig,
     cuda: &CudaLaunch,
     bin: &Utf8Path,
-    threads: Option<usize>,
 ) -> Rewritten {
     let mut line = CommandLine(CommandLine::parse(args).0.into_iter().flat_map(open_options_file).collect());
     if !line.has_inputs() && !line.has_any(&["-optf", "--options-file"]) {
@@ -48,7 +47,8 @@ pub(super) fn rewrite(
     let mut notes = Compile::default();
     set_host_compiler(&mut line, config, bin);
     notes.changes.extend(standard::raise(&mut line, config));
-    if config.rewrite != Rewrite::Off
+    let may_rewrite = config.rewrite != Rewrite::Off;
+    if may_rewrite
         && !line.has_any(&ONE_TARGET_MODES)
         && let Some(listed) = targets::read(&line)
         // CMake's old FindCUDA takes the targets off when it only lists dependencies.
@@ -63,12 +63,19 @@ pub(super) fn rewrite(
             notes.changes.push(change);
             targets::replace(&mut line, &targets);
         }
-        let passes = targets.iter().map(|target| target.code.sm()).collect::<BTreeSet<_>>().len();
-        notes
-            .changes
-            .extend(threads.and_then(|threads| set_threads(&mut line, threads.clamp(1, passes.max(1)))));
     }
     if let Some(compile) = &mut compile {
+        let targets = targets::read(&line).unwrap_or_default();
+        let count = targets.iter().map(|target| target.code.sm()).collect::<BTreeSet<_>>().len().max(1);
+        let mut without_threads = CommandLine(line.0.clone());
+        let given = threads::take(&mut without_threads);
+        if may_rewrite {
+            line = without_threads;
+            notes.changes.extend(given.map(|given| format!("replaced --threads {given} with what fits")));
+        }
+        let fixed_threads =
+            (!may_rewrite).then(|| given.map_or(1, |given| if given == 0 { count } else { given }));
+        compile.device = Some(Passes { count, fixed_threads });
         (compile.changes, compile.serves_none) = (notes.changes, notes.serves_none);
     }
     Rewritten { args: line.into_words(), compile }
@@ -99,23 +106,6 @@ fn set_host_compiler(line: &mut CommandLine, config: &LauncherConfig, bin: &Utf8
         line.remove(&HOST_COMPILER);
         line.0.insert(0, Argument(vec!["-ccbin".to_owned(), config.cxx.path.to_string()]));
     }
-}
-
-/// Returns the change when it overrides the project's own number.
-fn set_threads(line: &mut CommandLine, threads: usize) -> Option<String> {
-    for argument in &mut line.0 {
-        if let Some(count) = argument.0[0].strip_prefix("-t").filter(|count| count.parse::<u32>().is_ok()) {
-            *argument = Argument::word(format!("--threads={count}"));
-        }
-    }
-    let given = line.last_value(&THREADS).map(str::to_owned);
-    line.remove(&THREADS);
-    if threads > 1 {
-        line.0.push(Argument::word(format!("--threads={threads}")));
-    }
-    given
-        .filter(|given| *given != threads.to_string())
-        .map(|given| format!("set --threads to {threads} instead of {given}"))
 }
 
 fn describe(listed: &[Target], kept: &[Target]) -> Option<String> {

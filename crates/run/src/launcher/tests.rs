@@ -30,7 +30,7 @@ fn words(line: &str) -> Vec<String> {
 }
 
 fn nvcc_with(config: &LauncherConfig, line: &str) -> Rewritten {
-    nvcc::rewrite(words(line), config, config.cuda.as_ref().unwrap(), "/view/bin".into(), Some(2))
+    nvcc::rewrite(words(line), config, config.cuda.as_ref().unwrap(), "/view/bin".into())
 }
 
 fn gencodes(codes: &str) -> String {
@@ -130,17 +130,20 @@ fn what_it_does_not_understand_goes_through() {
 }
 
 #[test]
-fn threads_follow_the_plan_and_never_exceed_the_targets() {
-    let line = format!("--threads 8 -c a.cu {}", gencodes("sm_80 sm_90 sm_100"));
-    let threads = |archs| {
-        nvcc_with(&config(archs, Rewrite::Narrow), &line)
-            .args
-            .into_iter()
-            .filter(|it| it.contains("threads"))
-            .collect::<Vec<_>>()
+fn threads_are_left_to_the_governor_unless_nothing_may_be_rewritten() {
+    let line = format!("--threads 8 -t4 -c a.cu {}", gencodes("sm_80 sm_90 sm_100"));
+    let outcome = |archs, rewrite| {
+        let Rewritten { args, compile } = nvcc_with(&config(archs, rewrite), &line);
+        let passes = compile.unwrap().device.unwrap();
+        (
+            args.iter().filter(|it| it.starts_with("-t") || it.contains("threads")).count(),
+            passes.count,
+            passes.fixed_threads,
+        )
     };
-    assert_eq!(threads("8.0;9.0;10.0"), ["--threads=2"]);
-    assert!(threads("9.0+PTX").is_empty());
+    assert_eq!(outcome("8.0;9.0;10.0", Rewrite::Narrow), (0, 3, None));
+    assert_eq!(outcome("9.0+PTX", Rewrite::Narrow), (0, 1, None));
+    assert_eq!(outcome("9.0", Rewrite::Off), (2, 3, Some(4)));
 }
 
 #[test]

@@ -1,0 +1,61 @@
+//! Whether one compiler's failure was for want of memory, and so is worth another try.
+
+use crate::{patterns::PATTERNS, readable};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Death {
+    /// Something outside ended the compiler or one of its children.
+    Killed,
+    Exhausted,
+}
+
+/// Reads what a compiler that failed wrote to standard error.
+pub fn death_in(lines: impl Iterator<Item = String>) -> Option<Death> {
+    // Quoted source is indented, and a complaint about it may repeat any of its words.
+    let about_source =
+        |line: &str| line.starts_with(' ') || PATTERNS.death.about_source.iter().any(|it| line.contains(it));
+    let mut saw_error = false;
+    lines.map(|line| readable(&line)).find_map(|line| {
+        let has =
+            |phrases: &[String]| !about_source(&line) && phrases.iter().any(|phrase| line.contains(phrase));
+        // Given SIGTERM, nvcc's front ends say only what they otherwise say after an error.
+        let is_bare_end = line == "Compilation terminated." && !saw_error;
+        saw_error |= line.contains("error");
+        let is_killed =
+            is_bare_end || ["Killed", "Terminated"].contains(&line.as_str()) || has(&PATTERNS.death.killed);
+        has(&PATTERNS.death.exhausted).then_some(Death::Exhausted).or(is_killed.then_some(Death::Killed))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn tells_a_kill_from_exhaustion_and_both_from_errors_and_crashes() {
+        for (output, expected) in [
+            (
+                "g++: fatal error: Killed signal terminated program cc1plus\ncompilation terminated.",
+                Some(Death::Killed),
+            ),
+            ("a.cu(1): warning #177-D: unused\n\nKilled", Some(Death::Killed)),
+            ("nvcc error   : 'ptxas' died due to signal 9 (Kill signal)", Some(Death::Killed)),
+            ("collect2: fatal error: ld terminated with signal 9 [Killed]", Some(Death::Killed)),
+            ("\nCompilation terminated.", Some(Death::Killed)),
+            ("1 catastrophic error detected in the compilation of \"a.cu\".\nCompilation terminated.", None),
+            (
+                "cc1plus: out of memory allocating 65536 bytes after a total of 12 bytes",
+                Some(Death::Exhausted),
+            ),
+            ("a.cu(9): catastrophic error: out of memory", Some(Death::Exhausted)),
+            ("LLVM ERROR: out of memory\nAborted", Some(Death::Exhausted)),
+            ("terminate called after throwing an instance of 'std::bad_alloc'", Some(Death::Exhausted)),
+            ("nvcc error   : 'cicc' died due to signal 11 (Invalid memory reference)", None),
+            ("a.cpp:1:2: error: #error out of memory\n    1 | #error out of memory", None),
+            ("a.cu(2): error: static assertion failed with \"out of memory\"", None),
+            ("a.cpp:3:1: note: see 'std::bad_alloc'", None),
+        ] {
+            assert_eq!(death_in(output.lines().map(str::to_owned)), expected, "{output}");
+        }
+    }
+}

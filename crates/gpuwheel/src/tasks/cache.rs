@@ -1,0 +1,137 @@
+//! `cache`: show, locate and clean what is stored, and carry compile history elsewhere.
+
+use std::{collections::HashSet, os::unix::fs::MetadataExt};
+
+use anyhow::{Result, bail};
+use camino::Utf8Path;
+use gpuwheel_host::{Cache, Shelf, children};
+use gpuwheel_model::{Cause, Failure, size::human, text};
+use gpuwheel_run::history::{Histories, History};
+use serde_json::{Map, json};
+
+use crate::{
+    cli::{CacheAction, Part},
+    output::Console,
+    session::{check_writable, current_dir, local_config},
+};
+
+const PARTS: [(Part, &str, &[Shelf]); 6] = [
+    (Part::Objects, "objects", &[Shelf::Objects]),
+    (Part::History, "history", &[Shelf::History]),
+    (Part::Toolkits, "toolkits", &[Shelf::Toolkits, Shelf::Views, Shelf::Programs]),
+    (Part::Packages, "packages", &[Shelf::Packages, Shelf::Environments, Shelf::Bytecode]),
+    (Part::Downloads, "downloads", &[Shelf::Downloads, Shelf::Sources]),
+    (Part::Logs, "logs", &[Shelf::Logs, Shelf::Rejected, Shelf::Work]),
+];
+
+pub(super) fn run(action: Option<CacheAction>, cache_dir: Option<String>, console: &Console) -> Result<()> {
+    let config = local_config(&Vec::from_iter(cache_dir.map(|dir| ("cache-dir", dir))))?;
+    let cache = Cache { root: config.cache_dir };
+    let histories = Histories(cache.shelf(Shelf::History));
+    let report = |history: &History, verb: &str| {
+        let files: usize = history.projects.values().map(|project| project.files.len()).sum();
+        let projects: Vec<_> = history.projects.keys().collect();
+        console.note(
+            verb,
+            &format!("{} of {}", text::count(files, "file"), text::count(projects.len(), "project")),
+        );
+        console.result(json!({ "projects": projects, "files": files }), "");
+    };
+    match action {
+        None | Some(CacheAction::Show) => show(&cache, config.cache_size, console),
+        Some(CacheAction::Dir) => console.result(json!({ "dir": cache.root }), &format!("{}\n", cache.root)),
+        Some(CacheAction::Clean { parts, all }) => {
+            let is_chosen =
+                |part: &Part| all || parts.contains(part) || (parts.is_empty() && *part == Part::Objects);
+            let shelves =
+                PARTS.iter().filter(|(part, ..)| is_chosen(part)).flat_map(|(.., shelves)| *shelves);
+            clean(&cache, &shelves.copied().collect::<Vec<_>>(), console)?;
+        }
+        Some(CacheAction::ExportHistory { file }) => {
+            let (history, file) = (histories.all()?, current_dir()?.join(file));
+            check_writable(file.parent().unwrap_or(&file), "the file's path")?;
+            history.write(&file)?;
+            report(&history, "exported");
+        }
+        Some(CacheAction::ImportHistory { file }) => {
+            let history = History::read(&file)?;
+            for (name, project) in history.projects.clone() {
+                histories.update(&name, |own| {
+                    own.files.extend(project.files);
+                    own.bypassed_by = project.bypassed_by.or(own.bypassed_by.take());
+                })?;
+            }
+            report(&history, "imported");
+        }
+    }
+    Ok(())
+}
+
+fn show(cache: &Cache, max_bytes: u64, console: &Console) {
+    let (mut seen, mut sizes, mut lines, mut total) = (HashSet::new(), Map::new(), String::new(), 0);
+    for (part, name, shelves) in PARTS {
+        let bytes: u64 = shelves.iter().map(|shelf| disk_bytes(&cache.shelf(*shelf), &mut seen)).sum();
+        let cap =
+            if part == Part::Objects { format!(" of at most {}", human(max_bytes)) } else { String::new() };
+        lines += &format!("{name:>9} {:>10}{cap}\n", human(bytes));
+        sizes.insert(name.to_owned(), bytes.into());
+        total += bytes;
+    }
+    let result =
+        json!({ "dir": cache.root, "bytes": sizes, "total_bytes": total, "max_object_bytes": max_bytes });
+    console.result(result, &format!("{lines}{:>9} {:>10} in {}\n", "total", human(total), cache.root));
+}
+
+fn clean(cache: &Cache, shelves: &[Shelf], console: &Console) -> Result<()> {
+    let mut dirs: Vec<_> =
+        shelves.iter().map(|shelf| cache.shelf(*shelf)).filter(|dir| dir.exists()).collect();
+    // With a folder such as the home folder as cache, `downloads` may be the user's own.
+    let is_ours = |path: &&camino::Utf8PathBuf| {
+        let mut shelves = PARTS.iter().flat_map(|(.., shelves)| *shelves).chain(&[Shelf::Projects]);
+        let name = path.file_name().unwrap_or_default();
+        shelves.any(|shelf| cache.shelf(*shelf) == **path)
+            || [Cache::IN_USE, "lost+found", ".DS_Store"].contains(&name)
+    };
+    if let Some(stranger) =
+        children(&cache.root).iter().find(|path| !is_ours(path)).filter(|_| !dirs.is_empty())
+    {
+        let message = format!("{} also holds {stranger}, which is not gpuwheel's", cache.root);
+        bail!(Failure::new(
+            Cause::BadUsage,
+            message,
+            "Check --cache-dir, or remove the cache's folders yourself."
+        ));
+    }
+    let mut freed = 0;
+    if !dirs.is_empty() {
+        let _alone = gpuwheel_run::lock(&cache.root.join(Cache::IN_USE), || {
+            console.note("waiting", "another gpuwheel is using the cache");
+        })?;
+        let mut seen = HashSet::new();
+        for dir in dirs.drain(..) {
+            freed += disk_bytes(&dir, &mut seen);
+            // Out of the way first: an entry that is half removed would still count as whole.
+            let bin = tempfile::Builder::new()
+                .prefix("removed-")
+                .tempdir_in(make(&cache.shelf(Shelf::Projects))?)?;
+            fs_err::rename(dir, bin.path().join("shelf"))?;
+            bin.close()?;
+        }
+    }
+    console.note("removed", &human(freed));
+    console.result(json!({ "removed_bytes": freed }), "");
+    Ok(())
+}
+
+fn make(dir: &Utf8Path) -> Result<&Utf8Path> {
+    Ok(fs_err::create_dir_all(dir).map(|()| dir)?)
+}
+
+/// A file with several hard links counts where it is met first.
+fn disk_bytes(dir: &Utf8Path, seen: &mut HashSet<u64>) -> u64 {
+    let files = walkdir::WalkDir::new(dir).into_iter().flatten().filter_map(|entry| entry.metadata().ok());
+    files
+        .filter(|it| it.is_file() && (it.nlink() == 1 || seen.insert(it.ino())))
+        .map(|it| it.blocks() * 512)
+        .sum()
+}

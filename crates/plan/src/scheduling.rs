@@ -1,0 +1,58 @@
+//! Whether the governor runs the compiles, and how many the build system may offer it.
+
+use gpuwheel_model::{size::MIB, text};
+use serde::Serialize;
+
+use crate::{
+    Jobs, ObjectCache,
+    config::{Launcher, Scheduler},
+    draft::Draft,
+};
+
+/// A waiting launcher and its shell. Together they may take a twentieth of the budget.
+const WAITING_BYTES: u64 = 6 * MIB;
+/// Each offer holds a descriptor here and in Ninja, and many systems allow 1024.
+const MOST_OFFERED: usize = 256;
+
+#[derive(Debug, Serialize)]
+pub struct Scheduling {
+    pub scheduler: Scheduler,
+    /// The job count that the build system is given.
+    pub offered_jobs: usize,
+    /// The most compiles that run at once.
+    pub running_jobs: usize,
+    pub explanation: String,
+}
+
+/// Why the static count must be used, if it must.
+pub(crate) fn reason_for_static(draft: &Draft, cache: Option<&ObjectCache>) -> Option<String> {
+    if let Some(setting) = draft.config.scheduler.as_ref().filter(|it| it.value == Scheduler::Static) {
+        return Some(setting.origin.clone());
+    }
+    if cache.is_some_and(|cache| cache.launcher == Launcher::Sccache) {
+        return Some("sccache runs the compilers where they cannot be measured".to_owned());
+    }
+    draft.bypassed_by.map(|program| format!("the project runs {program} outside the launcher"))
+}
+
+pub(crate) fn choose(draft: &Draft, jobs: &Jobs, reason_for_static: Option<String>) -> Scheduling {
+    if let Some(reason) = reason_for_static {
+        return Scheduling {
+            scheduler: Scheduler::Static,
+            offered_jobs: jobs.max_jobs,
+            running_jobs: jobs.max_jobs,
+            explanation: format!("static, {} at a time ({reason})", text::count(jobs.max_jobs, "job")),
+        };
+    }
+    let affordable = (jobs.memory_bytes / 20 / WAITING_BYTES) as usize;
+    let offered_jobs = affordable.min(MOST_OFFERED).max(2 * jobs.cpus).min(jobs.variable_cap);
+    let running_jobs = jobs.cpus.min(jobs.cap);
+    let explanation = match draft.project.compiles_serially {
+        true => "governor; the project compiles one file at a time, so idle CPUs go to nvcc's --threads"
+            .to_owned(),
+        false => format!(
+            "governor: up to {running_jobs} of {offered_jobs} offered compiles at once, as their measured memory allows"
+        ),
+    };
+    Scheduling { scheduler: Scheduler::Governor, offered_jobs, running_jobs, explanation }
+}

@@ -1,0 +1,164 @@
+//! The governor: launchers ask it before they compile. It measures the build, and
+//! carries out what the policy decides, on a thread of its own.
+
+mod census;
+mod dispatch;
+mod door;
+mod gather;
+mod names;
+mod neighbours;
+mod timeline;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc},
+    thread,
+};
+
+use anyhow::{Result, anyhow};
+use camino::Utf8PathBuf;
+use gpuwheel_schedule::{Costs, Id, Limits, Reason};
+pub use timeline::{Ending, Sample, Timeline, Try};
+
+pub use crate::protocol::{Ccache, Sccache};
+use crate::protocol::{Compile, GOVERNOR_VARIABLE, Report};
+use dispatch::Dispatcher;
+use door::Door;
+
+pub struct Setup {
+    /// Its deadline counts from [`Governor::start`].
+    pub limits: Limits,
+    /// The most threads that any one compile may get.
+    pub max_threads: usize,
+    /// The number of jobs that is safe without a governor.
+    pub safe_jobs: usize,
+    pub history: Costs,
+    pub project_root: Utf8PathBuf,
+    /// Where the build's outputs are listed, for the ledger.
+    pub journal: crate::ledger::Journal,
+    pub ccache: Option<Ccache>,
+    pub sccache: Option<Sccache>,
+    /// What the machine or container could still give.
+    pub available_bytes: Box<dyn FnMut() -> u64 + Send>,
+}
+
+/// The build so far.
+#[derive(Clone, Debug, Default)]
+pub struct Status {
+    /// Sources compiled or taken from the cache, and how many of them were the latter.
+    pub finished: usize,
+    pub cached: usize,
+    /// Compiles and links that needed more than one try.
+    pub retried: usize,
+    pub running: Vec<String>,
+    /// The most sources that the build system had on offer at once.
+    pub most_offered: usize,
+    pub memory_bytes: u64,
+    pub peak_memory_bytes: u64,
+    /// Each change by the launcher, and how many files it was made to.
+    pub changes: BTreeMap<String, usize>,
+    pub serving_none: BTreeSet<Utf8PathBuf>,
+    /// Whether any compiler ran outside the launcher.
+    pub saw_outsiders: bool,
+    /// For the user, until they are taken.
+    pub notices: Vec<Notice>,
+    pub halt: Option<Halt>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Notice {
+    Retry(String),
+    Warning(String),
+}
+
+/// Why the build must end now.
+#[derive(Clone, Debug)]
+pub enum Halt {
+    CannotFit {
+        name: String,
+        peak_bytes: u64,
+        other_bytes: u64,
+        reason: Reason,
+    },
+    /// The hard limit was passed, and stopping compiles is not allowed or would not help.
+    OverBudget {
+        bytes: u64,
+    },
+    /// This program runs outside the launcher, and so as widely as the build system is allowed to.
+    Bypassed {
+        program: String,
+    },
+}
+
+/// What is left when a build has ended, well or not.
+pub struct Account {
+    pub status: Status,
+    pub measured: Costs,
+    pub timeline: Timeline,
+}
+
+enum Event {
+    Offered(Id, Arc<std::net::TcpStream>, Compile),
+    Said(Id, Report),
+    Left(Id),
+    Watch(u32),
+    BuildSystemGaveUp,
+    Quit,
+}
+
+#[derive(Clone, Default)]
+struct SharedStatus(Arc<Mutex<Status>>);
+
+impl SharedStatus {
+    fn lock(&self) -> MutexGuard<'_, Status> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+pub struct Governor {
+    door: Door,
+    events: mpsc::Sender<Event>,
+    status: SharedStatus,
+    thread: thread::JoinHandle<Account>,
+    watched: BTreeSet<u32>,
+}
+
+impl Governor {
+    pub fn start(setup: Setup) -> Result<Self> {
+        let (events, inbox) = mpsc::channel();
+        let door = Door::open(events.clone())?;
+        let status = SharedStatus::default();
+        let dispatcher = Dispatcher::new(setup, status.clone());
+        let thread =
+            thread::Builder::new().name("governor".to_owned()).spawn(move || dispatcher.run(&inbox))?;
+        Ok(Self { door, events, status, thread, watched: BTreeSet::new() })
+    }
+
+    /// The variable that leads launchers here.
+    pub fn variable(&self) -> (&'static str, String) {
+        (GOVERNOR_VARIABLE, self.door.address())
+    }
+
+    /// Counts the session that `leader` began as part of the build.
+    pub fn watch(&mut self, leader: u32) {
+        if self.watched.insert(leader) {
+            let _ = self.events.send(Event::Watch(leader));
+        }
+    }
+
+    /// After a failure Ninja and Make await all that they have offered, which may be hours of work.
+    pub fn cancel_waiting(&self) {
+        let _ = self.events.send(Event::BuildSystemGaveUp);
+    }
+
+    /// Takes the notices with it.
+    pub fn status(&self) -> Status {
+        let mut status = self.status.lock();
+        Status { notices: std::mem::take(&mut status.notices), ..status.clone() }
+    }
+
+    pub fn finish(self) -> Result<Account> {
+        let _ = self.events.send(Event::Quit);
+        self.thread.join().map_err(|_| anyhow!("the governor failed"))
+    }
+}

@@ -1,0 +1,88 @@
+//! Tells the machine's other gpuwheel builds what this one has promised, and hears the same.
+//!
+//! Each build keeps a locked file in the temporary folder, which builds with different
+//! caches share. The name gives its age, and the content a number of bytes, or 0 when idle.
+
+use std::{
+    env,
+    fs::{self, File},
+    os::unix::fs::{FileExt, PermissionsExt},
+    path::PathBuf,
+    time::UNIX_EPOCH,
+};
+
+use gpuwheel_schedule::Neighbours;
+use tempfile::NamedTempFile;
+
+const NAME_START: &str = "gpuwheel-build-";
+const NAME_END: &str = ".claim";
+/// Seconds between two listings of the folder.
+const LISTING_LASTS: f64 = 2.0;
+/// A build counts as compiling for this long after it last did.
+const PAUSE: f64 = 3.0;
+
+pub(super) struct Noticeboard {
+    /// Without one, others cannot see us, and are still seen.
+    own: Option<NamedTempFile>,
+    others: Vec<PathBuf>,
+    listed_at: f64,
+    compiled_at: f64,
+}
+
+impl Noticeboard {
+    pub(super) fn join() -> Self {
+        let start = format!("{NAME_START}{:015}-", UNIX_EPOCH.elapsed().unwrap_or_default().as_millis());
+        let mut builder = tempfile::Builder::new();
+        builder.prefix(&start).suffix(NAME_END).permissions(PermissionsExt::from_mode(0o644));
+        let own = builder.tempfile().ok().filter(|file| file.as_file().lock().is_ok());
+        Self { own, others: Vec::new(), listed_at: f64::MIN, compiled_at: f64::MIN }
+    }
+
+    pub(super) fn exchange(&mut self, now: f64, is_compiling: bool, promised_bytes: u64) -> Neighbours {
+        if is_compiling {
+            self.compiled_at = now;
+        }
+        let own = self.own.as_ref();
+        let claim = if now - self.compiled_at < PAUSE { promised_bytes.max(1) } else { 0 };
+        own.inspect(|file| drop(file.as_file().write_all_at(&claim.to_le_bytes(), 0)));
+        if now - self.listed_at >= LISTING_LASTS {
+            (self.others, self.listed_at) = (list(), now);
+            self.others.retain(|path| own.is_none_or(|own| own.path() != path));
+        }
+        let mut neighbours = Neighbours::default();
+        for (path, bytes) in self.others.iter().filter_map(|path| Some((path, claim_in(path)?))) {
+            neighbours.count += 1;
+            neighbours.promised_bytes = neighbours.promised_bytes.saturating_add(bytes).min(1 << 60);
+            neighbours.has_senior |= own.is_none_or(|own| own.path() > path.as_path());
+        }
+        neighbours
+    }
+}
+
+fn list() -> Vec<PathBuf> {
+    let is_claim = |entry: &fs::DirEntry| {
+        entry
+            .file_name()
+            .to_str()
+            .is_some_and(|name| name.starts_with(NAME_START) && name.ends_with(NAME_END))
+            && entry.file_type().is_ok_and(|kind| kind.is_file())
+    };
+    fs::read_dir(env::temp_dir())
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter(is_claim)
+        .map(|it| it.path())
+        .collect()
+}
+
+fn claim_in(path: &PathBuf) -> Option<u64> {
+    let (file, mut bytes) = (File::open(path).ok()?, [0; 8]);
+    file.read_exact_at(&mut bytes, 0).ok()?;
+    if file.try_lock_shared().is_ok() {
+        // It was written, so it was locked once: its build has been killed.
+        let _ = fs::remove_file(path);
+        return None;
+    }
+    Some(u64::from_le_bytes(bytes)).filter(|bytes| *bytes > 0)
+}

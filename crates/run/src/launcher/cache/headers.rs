@@ -1,0 +1,190 @@
+//! Names the files that a compile read by their include folders, and proves later that
+//! the same compile would find those files and no others.
+//!
+//! ccache compares their contents. It cannot see a header that has since appeared earlier
+//! on the search path, or one that `__has_include` once failed to find. This can.
+
+use std::{
+    collections::{BTreeSet, HashMap, HashSet},
+    fs,
+    os::unix::fs::MetadataExt,
+};
+
+use camino::{Utf8Path, Utf8PathBuf};
+use memchr::memmem;
+use serde::{Deserialize, Serialize};
+
+use super::recipe::Recipe;
+
+/// Searched by every compiler, so a newly installed package can change a compile.
+const SYSTEM_FOLDERS: [&str; 2] = ["/usr/local/include", "/usr/include"];
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Evidence {
+    /// For each file, its names: `3/a/b.h` in folder 3, or else an absolute path.
+    read: Vec<Vec<String>>,
+    /// Headers that the project's files test for.
+    tested: BTreeSet<String>,
+    /// Which other files of all those names existed.
+    rivals: BTreeSet<String>,
+    /// The folders' real paths, when a file was reached in a way that their numbers do not explain.
+    pinned: Option<Vec<Utf8PathBuf>>,
+}
+
+impl Evidence {
+    /// What ccache must compare.
+    pub(super) fn hashed(&self) -> impl Iterator<Item = &str> {
+        self.read.iter().flatten().map(String::as_str)
+    }
+}
+
+pub(super) struct Folders<'a> {
+    numbered: &'a [Utf8PathBuf],
+    listings: HashMap<Utf8PathBuf, HashSet<String>>,
+}
+
+impl<'a> Folders<'a> {
+    pub(super) fn new(recipe: &'a Recipe) -> Self {
+        Self { numbered: &recipe.folders, listings: HashMap::new() }
+    }
+
+    /// None when the files do not tell all that the compile read.
+    pub(super) fn examine(&mut self, files: &[Utf8PathBuf]) -> Option<Evidence> {
+        let read: Vec<_> = files.iter().map(|file| self.names_of(file)).collect::<Option<_>>()?;
+        let mut tested = BTreeSet::new();
+        for file in files.iter().filter(|file| self.is_the_projects(file)) {
+            let content = fs::read(file).ok()?;
+            if memmem::find(&content, b".incbin").is_some() {
+                return None;
+            }
+            tested.extend(tested_headers(&content));
+        }
+        let is_unexplained = |names: &Vec<String>| names[0].starts_with('/') && !is_the_compilers(&names[0]);
+        let pinned = read.iter().any(is_unexplained).then(|| self.numbered.to_vec());
+        Some(Evidence { rivals: self.rivals(&read, &tested)?, read, tested, pinned })
+    }
+
+    /// The files that the compile would read here, if the evidence still holds.
+    pub(super) fn confirm(&mut self, evidence: &Evidence) -> Option<Vec<Utf8PathBuf>> {
+        let is_in_place = evidence.pinned.as_ref().is_none_or(|folders| folders == self.numbered);
+        let holds = is_in_place && self.rivals(&evidence.read, &evidence.tested)? == evidence.rivals;
+        holds.then(|| evidence.read.iter().map(|names| self.path_of(names.first()?)).collect())?
+    }
+
+    /// Every way to reach `file` from an include folder. Compilers may resolve links in what they list.
+    fn names_of(&mut self, file: &Utf8Path) -> Option<Vec<String>> {
+        let identity = |path: &Utf8Path| path.metadata().ok().map(|it| (it.dev(), it.ino()));
+        let (own, mut names) = (identity(file)?, Vec::new());
+        // The project's and the working folder are not searched, and serve only where no other does.
+        for numbers in [Recipe::SOURCE_FOLDER..self.numbered.len(), 0..Recipe::SOURCE_FOLDER] {
+            for ending in endings(file.as_str()) {
+                // A way through an environment or a build folder is an accident of this checkout.
+                if !names.is_empty()
+                    && ["site-packages/", "gpuwheel-"].iter().any(|part| ending.contains(part))
+                {
+                    break;
+                }
+                for number in numbers.clone() {
+                    let folder = &self.numbered[number];
+                    if self.may_hold(folder, ending) && identity(&folder.join(ending)) == Some(own) {
+                        names.push(format!("{number}/{ending}"));
+                    }
+                }
+            }
+            if !names.is_empty() {
+                return Some(names);
+            }
+        }
+        Some(vec![file.to_string()])
+    }
+
+    /// None when a precompiled header is about, since it hides what it holds.
+    fn rivals(&mut self, read: &[Vec<String>], tested: &BTreeSet<String>) -> Option<BTreeSet<String>> {
+        let own: HashSet<&str> = read.iter().flatten().map(String::as_str).collect();
+        let mut wanted: HashSet<&str> = own.iter().flat_map(|name| endings(name)).collect();
+        wanted.extend(tested.iter().map(String::as_str));
+        let mut places: BTreeSet<String> = SYSTEM_FOLDERS.map(str::to_owned).into();
+        places.extend((Recipe::SOURCE_FOLDER..self.numbered.len()).map(|number| number.to_string()));
+        // `#include "x"` looks beside the including file first.
+        let local = read
+            .iter()
+            .filter_map(|names| names.first())
+            .filter(|name| self.path_of(name).is_some_and(|it| self.is_the_projects(&it)));
+        places.extend(local.filter_map(|name| Some(name.rsplit_once('/')?.0.to_owned())));
+
+        let mut by_start = HashMap::<&str, Vec<&str>>::new();
+        wanted.into_iter().for_each(|name| by_start.entry(first_part(name)).or_default().push(name));
+        let mut rivals = BTreeSet::new();
+        for place in places {
+            let folder = self.path_of(&format!("{place}/"))?;
+            let listing = self.listing(&folder);
+            if listing.iter().any(|name| name.ends_with(".gch")) {
+                return None;
+            }
+            // It is searched last, so a new header there matters only to a project that tests for it.
+            let matters = |name: &&str| !place.starts_with("/usr/include") || tested.contains(*name);
+            for name in listing
+                .iter()
+                .filter_map(|entry| by_start.get(entry.as_str()))
+                .flatten()
+                .copied()
+                .filter(matters)
+            {
+                let rival = format!("{place}/{name}");
+                if !own.contains(rival.as_str()) && folder.join(name).is_file() {
+                    rivals.insert(rival);
+                }
+            }
+        }
+        Some(rivals)
+    }
+
+    fn path_of(&self, name: &str) -> Option<Utf8PathBuf> {
+        match name.split_once('/')? {
+            ("", _) => Some(name.into()),
+            (number, rest) => Some(self.numbered.get(number.parse::<usize>().ok()?)?.join(rest)),
+        }
+    }
+
+    fn is_the_projects(&self, file: &Utf8Path) -> bool {
+        let is_inside = self.numbered[..=Recipe::SOURCE_FOLDER].iter().any(|folder| file.starts_with(folder));
+        is_inside && !file.as_str().contains("/site-packages/")
+    }
+
+    fn may_hold(&mut self, folder: &Utf8Path, name: &str) -> bool {
+        self.listing(folder).contains(first_part(name))
+    }
+
+    fn listing(&mut self, folder: &Utf8Path) -> &HashSet<String> {
+        if !self.listings.contains_key(folder) {
+            let entries = folder.read_dir_utf8().into_iter().flatten().flatten();
+            let names = entries.map(|entry| entry.file_name().to_owned()).chain(["..".to_owned()]);
+            self.listings.insert(folder.to_owned(), names.collect());
+        }
+        &self.listings[folder]
+    }
+}
+
+/// `c.h`, `b/c.h` and so on, for `a/b/c.h`: the names that an `#include` may have used.
+fn endings(path: &str) -> impl Iterator<Item = &str> {
+    path.rmatch_indices('/').map(|(at, _)| &path[at + 1..]).filter(|ending| !ending.starts_with('/'))
+}
+
+fn first_part(name: &str) -> &str {
+    name.split('/').next().unwrap_or(name)
+}
+
+/// The system's headers and a compiler's own are in the same place for every build.
+fn is_the_compilers(path: &str) -> bool {
+    ["/usr/include/", "/usr/local/include/"].iter().any(|start| path.starts_with(start))
+        || ["/lib/gcc/", "/lib/clang/", "/sysroot/usr/include/", "/include/c++/"]
+            .iter()
+            .any(|part| path.contains(part))
+}
+
+fn tested_headers(content: &[u8]) -> impl Iterator<Item = String> {
+    memmem::find_iter(content, b"__has_include").filter_map(|at| {
+        let line = content[at..].split(|byte| *byte == b'\n').next()?;
+        Some(String::from_utf8_lossy(line).split(['<', '>', '"']).nth(1)?.to_owned())
+    })
+}

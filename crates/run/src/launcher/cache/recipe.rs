@@ -1,0 +1,202 @@
+//! All that decides an object, other than the files that the compiler reads.
+
+use std::{env, fs};
+
+use camino::{Utf8Path, Utf8PathBuf};
+use gpuwheel_model::text;
+
+use super::depfile::Wish;
+use crate::{
+    launcher::{
+        Compiler,
+        command_line::{Argument, CommandLine},
+        threads,
+    },
+    protocol::Ccache,
+};
+
+/// Raised whenever the key or the note changes its meaning.
+const FORMAT: &str = "gpuwheel object 1";
+const ONE_OBJECT: [&str; 6] = ["-c", "--compile", "-dc", "--device-c", "-dw", "--device-w"];
+const FOLDER_OPTIONS: [&str; 6] =
+    ["-I", "-isystem", "-iquote", "-idirafter", "--include-path", "--system-include"];
+const HEADER_OPTIONS: [&str; 3] = ["-include", "--pre-include", "-imacros"];
+const FOR_THE_HOST: [&str; 2] = ["-Xcompiler", "--compiler-options"];
+const FOLDER_VARIABLES: [&str; 3] = ["CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH"];
+/// Options with these in them read or write files that no dependency list shows.
+const UNSURE_PARTS: &str = "profile coverage split-dwarf save-temps -keep -fmodule -fcxx-modules pch -header plugin specs \
+    -fdump -fopt-info -fcallgraph-info stack-usage -aux-info -time -odir --output-directory -iprefix -iwithprefix \
+    -serialize-diagnostics optimization-record -Wp,-M -Wa,-a arch=native architecture=native";
+/// Likewise, and these two replace parts of the compiler.
+const UNSURE_VARIABLES: [&str; 4] =
+    ["DEPENDENCIES_OUTPUT", "SUNPRO_DEPENDENCIES", "COMPILER_PATH", "GCC_EXEC_PREFIX"];
+/// Variables that a compiler reads, by how their names begin. nvcc passes the middle ones on to its phases.
+const SHAPING_VARIABLES: &str = "NVCC_ __NV NV_ PTXAS_ CUDAFE_ CICC_ NVVM OPENCC_ OCG_ FATBINARY_ INCLUDES SYSTEM_INCLUDES \
+    GCC_ CCC_ NIX_CFLAGS NIX_HARDENING SOURCE_DATE_EPOCH";
+
+pub(super) struct Recipe {
+    pub(super) key: String,
+    /// Where headers come from. The key has their numbers in place of their paths.
+    pub(super) folders: Vec<Utf8PathBuf>,
+    /// The command, less its dependency options.
+    pub(super) args: Vec<String>,
+    pub(super) depfile: Option<Wish>,
+}
+
+impl Recipe {
+    pub(super) const PROJECT_FOLDER: usize = 0;
+    /// The working folder comes between these two.
+    pub(super) const SOURCE_FOLDER: usize = 2;
+
+    pub(super) fn of(compiler: &Compiler, source: &Utf8Path, name: &str, ccache: &Ccache) -> Option<Self> {
+        let mut line = CommandLine::parse(compiler.args.clone());
+        let output = line.compile()?.output?;
+        let is_sure = line.has_any(&ONE_OBJECT)
+            && line
+                .0
+                .iter()
+                .filter(|it| it.input().is_some_and(|path| !path.as_str().starts_with('@')))
+                .count()
+                == 1
+            && source.extension() != Some("S")
+            && UNSURE_VARIABLES.iter().all(|name| env::var_os(name).is_none());
+        let depfile = Wish::take(&mut line, &output);
+        let working = camino::absolute_utf8(".").ok().filter(|_| is_sure)?;
+        let folders = vec![ccache.project_root.clone(), working, source.parent()?.to_owned()];
+        let mut draft = Draft { compiler, words: Vec::new(), folders };
+
+        let device_digest = if compiler.is_nvcc() { ccache.device_digest.as_str() } else { "" };
+        draft
+            .words
+            .extend([FORMAT, compiler.name, &ccache.host_digest, device_digest, name].map(str::to_owned));
+        draft.add_line(CommandLine::parse(compiler.host_program().args.clone()))?;
+        let mut shaping = CommandLine(line.0.clone());
+        shaping.0.retain(|it| it.input().is_none_or(|path| path.as_str().starts_with('@')));
+        shaping.0.retain(|it| it.value_or_suffix(&["-o", "--output-file"]) != Some(output.as_str()));
+        draft.add_line(shaping)?;
+        draft.add_variables()?;
+        if compiler.is_nvcc() {
+            // nvcc adds these by itself.
+            ["include", "include/cccl"]
+                .iter()
+                .try_for_each(|dir| draft.add_folder(compiler.bin().parent()?.join(dir).as_str()))?;
+        }
+        if draft.words.iter().any(|word| word.starts_with("-m") && word.ends_with("=native")) {
+            draft.words.push(this_cpu()?);
+        }
+        let key = serde_json::to_string(&draft.words).ok()?;
+        Some(Self { key, folders: draft.folders, args: line.into_words(), depfile })
+    }
+}
+
+/// Each step gives None when it meets something that it cannot be sure of.
+struct Draft<'a> {
+    compiler: &'a Compiler<'a>,
+    words: Vec<String>,
+    folders: Vec<Utf8PathBuf>,
+}
+
+impl Draft<'_> {
+    fn add_line(&mut self, mut line: CommandLine) -> Option<()> {
+        if self.compiler.is_nvcc() {
+            threads::take(&mut line);
+        }
+        self.words.push("(".to_owned());
+        line.0.iter().try_for_each(|argument| self.add_argument(argument))?;
+        self.words.push(")".to_owned());
+        Some(())
+    }
+
+    fn add_argument(&mut self, argument: &Argument) -> Option<()> {
+        let (first, is_nvcc) = (argument.0[0].as_str(), self.compiler.is_nvcc());
+        if let Some(path) = first.strip_prefix('@').or(argument.value_of(&["-optf", "--options-file"])) {
+            let words = shlex::split(&text::without_bom(&fs::read_to_string(path).ok()?).replace('\r', ""))?;
+            // One that names another might name itself.
+            let is_plain =
+                |word: &String| !["@", "-optf", "--options-file"].iter().any(|start| word.starts_with(start));
+            return words.iter().all(is_plain).then(|| self.add_line(CommandLine::parse(words)))?;
+        }
+        if let Some(flags) = argument.value_of(&FOR_THE_HOST) {
+            self.words.push(FOR_THE_HOST[0].to_owned());
+            let words = flags.split([',', ' ']).filter(|word| !word.is_empty());
+            // Quotes could hide a separator, so then the exact text counts as well.
+            self.words.extend(flags.contains(['"', '\'', '\\']).then(|| flags.to_owned()));
+            return self.add_line(CommandLine::parse(
+                words.map(|word| word.trim_matches(['"', '\'']).to_owned()).collect(),
+            ));
+        }
+        if let Some(path) = argument.value_of(&["-ccbin", "--compiler-bindir"]) {
+            return (path == self.compiler.config.cxx.path).then_some(());
+        }
+        if let Some((option, list)) =
+            FOLDER_OPTIONS.iter().find_map(|name| Some((name, argument.value_or_suffix(&[name])?)))
+        {
+            self.words.push((*option).to_owned());
+            return list
+                .split(|c| c == ',' && is_nvcc)
+                .try_for_each(|folder| self.add_folder(folder.trim_matches('"')));
+        }
+        if let Some(header) = argument.value_of(&HEADER_OPTIONS).map(Utf8Path::new) {
+            self.words.extend([first.split('=').next()?, header.file_name()?].map(str::to_owned));
+            return match header.is_file() {
+                true => self.add_folder(camino::absolute_utf8(header).ok()?.parent()?.as_str()),
+                false => Some(self.words.push(header.to_string())),
+            };
+        }
+        if !first.starts_with("-D") && !first.starts_with("-U") && !is_sure(&argument.0.join("="), is_nvcc) {
+            return None;
+        }
+        let root = self.folders[Recipe::PROJECT_FOLDER].as_str();
+        let lasting = |word: &String| match word.contains("-prefix-map=") {
+            true => word.replacen(&format!("-prefix-map={root}"), "-prefix-map=<project>", 1),
+            false => word.clone(),
+        };
+        self.words.extend(argument.0.iter().map(lasting).collect::<Vec<_>>());
+        Some(())
+    }
+
+    fn add_folder(&mut self, folder: &str) -> Option<()> {
+        self.words.push(format!("<{}>", self.folders.len()));
+        self.folders.push(camino::absolute_utf8(if folder.is_empty() { "." } else { folder }).ok()?);
+        Some(())
+    }
+
+    fn add_variables(&mut self) -> Option<()> {
+        let mut variables: Vec<_> = env::vars_os().collect();
+        variables.sort();
+        for (name, value) in variables {
+            let (name, value) = (name.to_string_lossy(), value.to_string_lossy());
+            let is_shaping = SHAPING_VARIABLES.split(' ').any(|start| name.starts_with(start));
+            if threads::FLAG_VARIABLES.contains(&&*name) {
+                if self.compiler.is_nvcc() {
+                    self.words.push(name.to_string());
+                    self.add_line(threads::flags_in(&name))?;
+                }
+            } else if FOLDER_VARIABLES.contains(&&*name) {
+                self.words.push(name.to_string());
+                value.split(':').try_for_each(|folder| self.add_folder(folder))?;
+            } else if is_shaping && name != "NVCC_THREADS" {
+                self.words.push(format!("{name}={value}"));
+            }
+        }
+        Some(())
+    }
+}
+
+/// An option that names a file reads it, for all we know.
+fn is_sure(option: &str, is_nvcc: bool) -> bool {
+    // To the host compiler, `-march=native` is covered by `this_cpu`.
+    let is_about_the_cpu = option.starts_with("-m") && (!is_nvcc || option.starts_with("-march"));
+    let has_unsure_part = UNSURE_PARTS.split(' ').any(|part| option.contains(part)) && !is_about_the_cpu;
+    let names_a_file = option.split(['=', ',']).any(|piece| Utf8Path::new(piece).is_file());
+    option.starts_with("-W") && !option.contains(',') && !option.contains("pch")
+        || !(has_unsure_part || names_a_file || option.starts_with("-B") || option.starts_with("-M"))
+}
+
+fn this_cpu() -> Option<String> {
+    let first = fs::read_to_string("/proc/cpuinfo").ok()?.split("\n\n").next()?.to_owned();
+    let is_lasting = |line: &&str| {
+        !["MHz", "ogo", "microcode", "apicid", "core id"].iter().any(|part| line.contains(part))
+    };
+    Some(text::join(first.lines().filter(is_lasting), "\n"))
+}

@@ -1,0 +1,80 @@
+//! A compile under the governor: looked up, admitted, and tried until there is a result to pass on.
+
+use std::{
+    io::{self, BufReader},
+    net::{Ipv4Addr, TcpStream},
+    process::ExitCode,
+};
+
+use camino::Utf8PathBuf;
+
+use super::{
+    Compiler,
+    cache::{Entry, Trouble},
+    trial::{self, Tried},
+};
+use crate::{
+    priority,
+    protocol::{Compile, Order, Report, receive, send},
+};
+
+pub(super) fn run(address: &str, compiler: &Compiler, compile: &Compile) -> io::Result<ExitCode> {
+    let label = compile.source.as_ref().or(compile.output.as_ref()).map_or("", |path| path.as_str());
+    // Going on alone would mean hundreds of compiles at once.
+    let gone = || {
+        eprintln!("{label}: not compiled, because gpuwheel has ended");
+        Ok(ExitCode::FAILURE)
+    };
+    let Some((stream, token)) = connect(address) else { return gone() };
+    let tell = |report: Report| drop(send(&stream, &report));
+    let complain = |Trouble { is_remote, problem }| tell(Report::CacheFailed { is_remote, problem });
+    tell(Report::Offer { token, compile: compile.clone() });
+    let guard = tempfile::Builder::new().prefix("compile-").tempdir()?;
+    let scratch = Utf8PathBuf::try_from(guard.path().to_owned()).map_err(io::Error::other)?;
+    let mut orders = BufReader::new(&stream);
+    let (mut entry, mut last) = (None::<Entry>, None::<Tried>);
+    loop {
+        match receive(&mut orders) {
+            Some(Order::LookUp { name, ccache }) => {
+                entry = Entry::of(compiler, compile, &name, ccache, &scratch);
+                tell(Report::LookedUp {
+                    is_hit: entry.as_mut().is_some_and(|entry| entry.restore(&complain)),
+                });
+            }
+            Some(Order::Start { threads, sccache }) => {
+                priority::lower_own();
+                let args = entry.as_ref().map_or_else(|| compiler.args.clone(), Entry::arguments);
+                let run = |sccache| {
+                    let command = compiler.command_for(&args, compile, threads, sccache);
+                    trial::run(command, compile.output.as_deref(), &scratch, &stream)
+                };
+                let mut tried = run(sccache.as_ref())?;
+                // sccache fails on some commands that are sound, and garbles the errors of others.
+                if sccache.is_some() && !tried.status.success() {
+                    tried = run(None)?;
+                }
+                tell(Report::Ended { outcome: tried.outcome, spent: tried.spent });
+                last = Some(tried);
+            }
+            Some(Order::Finish) => {
+                let Some(tried) = last else { return Ok(ExitCode::SUCCESS) };
+                if let Some(entry) = entry.as_mut().filter(|_| tried.status.success()) {
+                    entry.keep(&tried, &complain)?;
+                }
+                return tried.pass_on(compiler.name);
+            }
+            Some(Order::Cancel { why }) => {
+                eprintln!("{label}: not compiled, because {why}");
+                return Ok(ExitCode::FAILURE);
+            }
+            None => return gone(),
+        }
+    }
+}
+
+fn connect(address: &str) -> Option<(TcpStream, String)> {
+    let (port, token) = address.split_once(' ')?;
+    let stream = TcpStream::connect((Ipv4Addr::LOCALHOST, port.parse().ok()?)).ok()?;
+    stream.set_nodelay(true).ok()?;
+    Some((stream, token.to_owned()))
+}

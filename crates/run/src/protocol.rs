@@ -1,0 +1,128 @@
+//! What a launcher and the governor say to each other: lines of JSON over loopback TCP.
+
+use std::{
+    io::{self, BufRead, Read, Write},
+    net::TcpStream,
+};
+
+use camino::Utf8PathBuf;
+use gpuwheel_schedule::{Kind, Outcome, Spent};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+
+/// Holds `PORT TOKEN`. The token keeps the machine's other users out.
+pub(crate) const GOVERNOR_VARIABLE: &str = "GPUWHEEL_LAUNCHER_GOVERNOR";
+/// Set for a compiler's children: when it calls a compiler, that is no new compile.
+pub(crate) const NESTED_VARIABLE: &str = "GPUWHEEL_LAUNCHER_NESTED";
+/// Its value for a compile that no governor was asked about.
+pub(crate) const UNGOVERNED: &str = "ungoverned";
+const LONGEST_MESSAGE: u64 = 64 * 1024;
+
+/// One run of a compiler that writes a file.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Compile {
+    /// None for a link.
+    pub(crate) source: Option<Utf8PathBuf>,
+    pub(crate) output: Option<Utf8PathBuf>,
+    /// Set for nvcc.
+    pub(crate) device: Option<Passes>,
+    /// What the launcher changed, in words for the summary.
+    pub(crate) changes: Vec<String>,
+    /// Whether the project's targets for this file serve none of the requested GPUs.
+    pub(crate) serves_none: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Passes {
+    pub(crate) count: usize,
+    /// The threads that the command will use, unless the governor may choose.
+    pub(crate) fixed_threads: Option<usize>,
+}
+
+impl Compile {
+    pub(crate) fn kind(&self) -> Kind {
+        const PROBE_PLACES: [&str; 7] =
+            ["CompilerId", "CMakeScratch", "CMakeTmp", "CompilerABI", "meson-private", "cmTC_", "/conftest."];
+        let mut paths = self.source.iter().chain(&self.output);
+        match (&self.source, self.device) {
+            _ if paths.any(|path| PROBE_PLACES.iter().any(|place| path.as_str().contains(place))) => {
+                Kind::Probe
+            }
+            (None, _) => Kind::Link,
+            (_, Some(_)) => Kind::Device,
+            (_, None) => Kind::Host,
+        }
+    }
+}
+
+/// From a launcher.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Report {
+    Offer {
+        token: String,
+        compile: Compile,
+    },
+    LookedUp {
+        is_hit: bool,
+    },
+    /// The compiler runs, in this process group.
+    Started {
+        group: u32,
+    },
+    Ended {
+        outcome: Outcome,
+        spent: Spent,
+    },
+    /// The object cache, or only its remote part, should not be tried again.
+    CacheFailed {
+        is_remote: bool,
+        problem: String,
+    },
+}
+
+/// From the governor.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Order {
+    LookUp {
+        name: String,
+        ccache: Ccache,
+    },
+    Start {
+        threads: usize,
+        sccache: Option<Sccache>,
+    },
+    /// Give the build system the result.
+    Finish,
+    Cancel {
+        why: String,
+    },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Ccache {
+    pub program: Utf8PathBuf,
+    pub dir: Utf8PathBuf,
+    pub max_bytes: u64,
+    pub remote: Option<String>,
+    /// Digests of the programs behind the host compilers, and behind nvcc.
+    pub host_digest: String,
+    pub device_digest: String,
+    pub project_root: Utf8PathBuf,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Sccache {
+    pub program: Utf8PathBuf,
+    /// What leads a client to this build's own server.
+    pub variables: Vec<(String, String)>,
+}
+
+pub(crate) fn send(mut stream: &TcpStream, message: &impl Serialize) -> io::Result<()> {
+    stream.write_all((serde_json::to_string(message)? + "\n").as_bytes())
+}
+
+/// None when the other side has gone, or is not one of ours.
+pub(crate) fn receive<T: DeserializeOwned>(reader: &mut impl BufRead) -> Option<T> {
+    let mut line = Vec::new();
+    reader.take(LONGEST_MESSAGE).read_until(b'\n', &mut line).ok()?;
+    serde_json::from_slice(&line).ok()
+}
