@@ -1,11 +1,14 @@
 //! Builds published packages, unmodified and with no configuration, and loads the results.
 
+use std::process::{Command, Stdio};
+
 use anyhow::{Context, Result, ensure};
 use camino::Utf8Path;
 use gpuwheel_model::{size, text};
+use serde_json::Value;
 use xshell::{Shell, cmd};
 
-use crate::gpuwheel_command::{Gpuwheel, select};
+use crate::gpuwheel_command::{Gpuwheel, SALT_VARIABLE, cpu_seconds, select, unique_word};
 
 const ARCH: &str = "9.0";
 
@@ -56,12 +59,14 @@ pub(crate) fn run(shell: &Shell, names: &[String]) -> Result<()> {
     let gpuwheel = Gpuwheel::new(shell)?;
     let mut failed = Vec::new();
     println!("| Wheel | Time | CPU time | Peak memory | Compiles | Size |\n|---|---|---|---|---|---|");
-    for package in select(&PACKAGES, |package| package.name, names)? {
-        match accept(&gpuwheel, package) {
+    let _salt = shell.push_env(SALT_VARIABLE, unique_word());
+    let all: Vec<_> = PACKAGES.iter().map(|it| (it.name, Some(it))).chain([("flash-attn", None)]).collect();
+    for (name, package) in select(&all, |it| it.0, names)? {
+        match package.map_or_else(|| resume_flash_attn(&gpuwheel), |package| accept(&gpuwheel, package)) {
             Ok(row) => println!("{row}"),
             Err(error) => {
-                eprintln!("{}: {error:#}", package.name);
-                failed.push(package.name);
+                eprintln!("{name}: {error:#}");
+                failed.push(*name);
             }
         }
     }
@@ -72,17 +77,17 @@ pub(crate) fn run(shell: &Shell, names: &[String]) -> Result<()> {
 /// Returns the package's row of the table.
 fn accept(gpuwheel: &Gpuwheel, package: &Package) -> Result<String> {
     let requirement = format!("{}{}", package.name, package.version);
-    let cpu_before = cpu_seconds_of_children()?;
+    let cpu_before = cpu_seconds(std::process::id())?.1;
     let result =
         gpuwheel.json(&["build-wheel", &requirement, "--arch", ARCH, "--out", "target/acceptance"])?;
     let wheel = Utf8Path::new(result["wheels"][0]["path"].as_str().context("no wheel")?);
-    let number = |value: &serde_json::Value| value.as_f64().unwrap_or_default() as u64;
+    let number = |value: &Value| value.as_f64().unwrap_or_default() as u64;
     let minutes = |seconds: u64| format!("{} min {:02} s", seconds / 60, seconds % 60);
     let row = format!(
         "| {} | {} | {} | {} | {} | {} |",
         text::join(wheel.file_name().unwrap_or_default().split('-').take(2), " "),
         minutes(number(&result["seconds"])),
-        minutes(cpu_seconds_of_children()? - cpu_before),
+        minutes((cpu_seconds(std::process::id())?.1 - cpu_before) as u64),
         size::human(number(&result["peak_memory_bytes"])),
         result["compiles"]["total"],
         size::human(number(&result["wheels"][0]["size_bytes"])),
@@ -93,12 +98,28 @@ fn accept(gpuwheel: &Gpuwheel, package: &Package) -> Result<String> {
     Ok(row)
 }
 
-/// Unlike the clock, this hardly depends on what else the machine is doing.
-fn cpu_seconds_of_children() -> Result<u64> {
-    const TICKS_A_SECOND: u64 = 100;
-    let stat = fs_err::read_to_string("/proc/self/stat")?;
-    let fields = stat.rsplit_once(") ").context("unexpected /proc/self/stat")?.1.split(' ');
-    Ok(fields.skip(13).take(2).map(str::parse::<u64>).sum::<Result<u64, _>>()? / TICKS_A_SECOND)
+/// It takes hours, so only its beginning is built: up to a deadline, and then on from there.
+fn resume_flash_attn(gpuwheel: &Gpuwheel) -> Result<String> {
+    const BUDGET_GIB: u64 = 8;
+    let target = ["flash-attn", "--arch", "8.6", "--memory", &format!("{BUDGET_GIB}GiB")];
+    gpuwheel.json(&[&["setup"], &target[..]].concat())?;
+    let until = |deadline: &str| {
+        let args = [&["build-wheel", "--deadline", deadline], &target[..]].concat();
+        let output = Command::from(gpuwheel.command(&args)).stderr(Stdio::inherit()).output()?;
+        let result: Value = serde_json::from_slice(&output.stdout)?;
+        ensure!(output.status.code() == Some(75), "it did not stop at the deadline: {}", result["error"]);
+        let [done, cached, peak] =
+            [&result["compiles"]["total"], &result["compiles"]["cached"], &result["peak_memory_bytes"]]
+                .map(Value::as_u64);
+        ensure!(peak <= Some(BUDGET_GIB * size::GIB), "it took {peak:?} bytes");
+        Ok((done.unwrap_or(0), cached.unwrap_or(0), peak.unwrap_or(0)))
+    };
+    let ((done, _, peak), (_, cached, _)) = (until("8m")?, until("1m")?);
+    ensure!(done > 0 && cached == done, "{done} compiles finished, and {cached} were reused");
+    Ok(format!(
+        "| flash-attn, to a deadline | 8 min | | {} | {done}, all reused on resuming | |",
+        size::human(peak)
+    ))
 }
 
 fn load(gpuwheel: &Gpuwheel, package: &Package, requirement: &str, wheel: &Utf8Path) -> Result<()> {

@@ -1,11 +1,14 @@
 //! Runs gpuwheel's tasks as a user would: in a process of their own.
 
-use std::{collections::BTreeMap, env};
+use std::{collections::BTreeMap, env, time::UNIX_EPOCH};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use camino::Utf8PathBuf;
 use serde_json::Value;
 use xshell::{Cmd, Shell, cmd};
+
+/// nvcc's variables are part of an object's key, so a new value here is as good as an empty cache.
+pub(crate) const SALT_VARIABLE: &str = "NVCC_SALT";
 
 pub(crate) struct Gpuwheel<'a> {
     pub(crate) shell: &'a Shell,
@@ -28,6 +31,11 @@ impl<'a> Gpuwheel<'a> {
         cmd!(self.shell, "{program} {args...} --json").env("GPUWHEEL_CACHE_DIR", &self.cache).quiet()
     }
 
+    /// A command that fills the object cache, and finds nothing in it.
+    pub(crate) fn uncached(&self, args: &[&str]) -> Cmd<'a> {
+        self.command(args).env(SALT_VARIABLE, unique_word())
+    }
+
     pub(crate) fn json(&self, args: &[&str]) -> Result<Value> {
         let answer: Value = serde_json::from_str(&self.command(args).ignore_status().read()?)?;
         ensure!(answer["error"].is_null(), "gpuwheel {} failed: {}", args[0], answer["error"]["message"]);
@@ -38,6 +46,19 @@ impl<'a> Gpuwheel<'a> {
     pub(crate) fn variables(&self, project_and_options: &[&str]) -> Result<BTreeMap<String, String>> {
         Ok(serde_json::from_value(self.json(&[&["env"], project_and_options].concat())?["env"].take())?)
     }
+}
+
+pub(crate) fn unique_word() -> String {
+    format!("run{}", UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos())
+}
+
+/// A process's own CPU time, and that of the children it has waited for.
+pub(crate) fn cpu_seconds(pid: u32) -> Result<(f64, f64)> {
+    const TICKS_A_SECOND: f64 = 100.0;
+    let stat = fs_err::read_to_string(format!("/proc/{pid}/stat"))?;
+    let fields = stat.rsplit_once(") ").context("unexpected /proc/PID/stat")?.1.split(' ');
+    let ticks = fields.skip(11).take(4).map(str::parse::<f64>).collect::<Result<Vec<_>, _>>()?;
+    Ok(((ticks[0] + ticks[1]) / TICKS_A_SECOND, (ticks[2] + ticks[3]) / TICKS_A_SECOND))
 }
 
 /// The entries of `all` that `names` asks for; with no names, every one.

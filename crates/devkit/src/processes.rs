@@ -32,9 +32,12 @@ impl Observer {
             line.take_while(|it| visited.insert(it.pid())).any(|it| it.pid() == self.root)
         };
         let living = self.system.processes().values().filter(|it| it.status() != ProcessStatus::Zombie);
+        // sysinfo keeps the name that a process had before its `exec`.
+        let name =
+            |it: &Process| std::fs::read_to_string(format!("/proc/{}/comm", it.pid())).unwrap_or_default();
         let seen = |it: &Process| Seen {
             pid: it.pid().as_u32(),
-            name: it.name().to_string_lossy().into_owned(),
+            name: name(it).trim().to_owned(),
             resident_bytes: it.memory(),
         };
         living.filter(is_in_tree).map(seen).collect()

@@ -100,7 +100,7 @@ impl Variables {
         self.set_search_path(name, &[entries, &self.search_path(name)].concat());
     }
 
-    pub(crate) fn drop_search_paths(&mut self, unwanted: impl Fn(&Utf8Path) -> bool) {
+    pub fn drop_search_paths(&mut self, unwanted: impl Fn(&Utf8Path) -> bool) {
         for name in SEARCH_PATHS {
             let (dropped, kept): (Vec<_>, Vec<_>) =
                 self.search_path(name).into_iter().partition(|it| unwanted(it));

@@ -9,8 +9,8 @@ use crate::{
     draft::Draft,
 };
 
-/// A waiting launcher and its shell. Together they may take a twentieth of the budget.
-const WAITING_BYTES: u64 = 6 * MIB;
+/// A waiting launcher and its shell.
+pub const WAITING_BYTES: u64 = 4 * MIB;
 /// Each offer holds a descriptor here and in Ninja, and many systems allow 1024.
 const MOST_OFFERED: usize = 256;
 
@@ -22,6 +22,11 @@ pub struct Scheduling {
     /// The most compiles that run at once.
     pub running_jobs: usize,
     pub explanation: String,
+}
+
+/// The more the governor sees, the better it orders them, but those that wait may take only a twelfth of the budget.
+pub fn offered_jobs(budget_bytes: u64, cpus: usize) -> usize {
+    ((budget_bytes / 12 / WAITING_BYTES) as usize).min(MOST_OFFERED).max(2 * cpus)
 }
 
 /// Why the static count must be used, if it must.
@@ -44,8 +49,7 @@ pub(crate) fn choose(draft: &Draft, jobs: &Jobs, reason_for_static: Option<Strin
             explanation: format!("static, {} at a time ({reason})", text::count(jobs.max_jobs, "job")),
         };
     }
-    let affordable = (jobs.memory_bytes / 20 / WAITING_BYTES) as usize;
-    let offered_jobs = affordable.min(MOST_OFFERED).max(2 * jobs.cpus).min(jobs.variable_cap);
+    let offered_jobs = offered_jobs(jobs.memory_bytes, jobs.cpus).min(jobs.variable_cap);
     let running_jobs = jobs.cpus.min(jobs.cap);
     let explanation = match draft.project.compiles_serially {
         true => "governor; the project compiles one file at a time, so idle CPUs go to nvcc's --threads"

@@ -5,7 +5,7 @@ use std::io::BufRead;
 
 use anyhow::{Context, Result};
 use camino::{Utf8Path, Utf8PathBuf};
-use gpuwheel_host::{Shelf, ask, children, stamp};
+use gpuwheel_host::{Shelf, Variables, ask, children, stamp};
 use gpuwheel_model::{fingerprint, launcher::Program, text};
 use gpuwheel_plan::View;
 use sha2::{Digest, Sha256};
@@ -13,12 +13,19 @@ use sha2::{Digest, Sha256};
 use crate::Provisioner;
 
 impl Provisioner<'_> {
-    pub fn host_digest(&self, view: &View) -> Result<String> {
+    /// With whether both compilers are gcc. `variables` are the build's, which a wrapper script may read.
+    pub fn host_digest(&self, view: &View, mut variables: Variables) -> Result<(String, bool)> {
+        variables.drop_search_paths(|dir| dir == view.bin());
+        let ask_compiler = |program: &Program, args: &[&str]| {
+            let args: Vec<_> = program.args.iter().map(String::as_str).chain(args.iter().copied()).collect();
+            ask(&program.path, &args, &variables)
+                .map_err(|reason| anyhow::anyhow!("{}: {reason}", program.path))
+        };
         let (mut files, mut commands) = (Vec::new(), Sha256::new());
         for (program, language) in [(&view.launcher.cc, "c"), (&view.launcher.cxx, "c++")] {
             // This shows the real compiler behind a wrapper script, and the flags that the script adds.
             let rehearsal =
-                self.ask_compiler(program, &["-###", "-S", "-x", language, "/dev/null", "-o", "/dev/null"])?;
+                ask_compiler(program, &["-###", "-S", "-x", language, "/dev/null", "-o", "/dev/null"])?;
             let command = rehearsal.lines().rfind(|line| line.starts_with(' ')).unwrap_or_default();
             let mut words = shlex::split(command).unwrap_or_default();
             // Only clang names the working folder here.
@@ -29,9 +36,12 @@ impl Provisioner<'_> {
             ]);
             commands.update(words.join("\0").replace(self.cache.root.as_str(), ""));
         }
-        let assembler = self.ask_compiler(&view.launcher.cxx, &["-print-prog-name=as"])?;
-        files.extend(self.variables.which(assembler.trim()));
-        Ok(text::hex(&commands.finalize()) + &self.digest(&files)?)
+        let assembler = ask_compiler(&view.launcher.cxx, &["-print-prog-name=as"])?;
+        files.extend(variables.which(assembler.trim()));
+        let is_gcc =
+            files.iter().filter(|path| path.file_name().is_some_and(|name| name.starts_with("cc1"))).count()
+                == 2;
+        Ok((text::hex(&commands.finalize()) + &self.digest(&files)?, is_gcc))
     }
 
     /// Headers are compared one by one, and are not part of this.
@@ -40,12 +50,6 @@ impl Provisioner<'_> {
         let phases =
             ["bin/cudafe++", "bin/fatbinary", "bin/ptxas", "nvvm/bin/cicc"].map(|name| view.dir.join(name));
         self.digest(&[&[cuda.nvcc.clone()][..], &phases, &children(view.dir.join("nvvm/libdevice"))].concat())
-    }
-
-    fn ask_compiler(&self, program: &Program, args: &[&str]) -> Result<String> {
-        let args: Vec<_> = program.args.iter().map(String::as_str).chain(args.iter().copied()).collect();
-        ask(&program.path, &args, self.variables)
-            .map_err(|reason| anyhow::anyhow!("{}: {reason}", program.path))
     }
 
     /// The files are read only when one has been replaced.

@@ -9,6 +9,7 @@ pub mod launcher;
 pub mod ledger;
 mod lock;
 mod log;
+mod objects;
 mod priority;
 mod protocol;
 pub mod sccache;

@@ -101,11 +101,14 @@ pub(crate) enum Order {
 pub struct Ccache {
     pub program: Utf8PathBuf,
     pub dir: Utf8PathBuf,
+    /// For its memory of which files it has hashed, which does not count towards the size.
+    pub temporary_dir: Utf8PathBuf,
     pub max_bytes: u64,
     pub remote: Option<String>,
     /// Digests of the programs behind the host compilers, and behind nvcc.
     pub host_digest: String,
     pub device_digest: String,
+    pub host_is_gcc: bool,
     pub project_root: Utf8PathBuf,
 }
 

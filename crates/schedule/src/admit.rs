@@ -107,7 +107,10 @@ impl Policy {
     fn may_try_alone(&self, entry: &Entry) -> bool {
         let needed = least_bytes(entry).min(self.room.in_budget);
         match entry.squeezed_at {
-            Some(_) => needed.min(self.usual_room()) <= self.room.alone.saturating_sub(self.neighbours.promised_bytes),
+            Some(_) => {
+                needed.min(self.usual_room())
+                    <= self.room.alone.saturating_sub(self.neighbours.promised_bytes)
+            }
             None => {
                 self.neighbours.count == 0
                     || entry.estimate.basis < Basis::Partial
@@ -159,8 +162,10 @@ impl Policy {
         if self.scouting.is_some_and(|id| self.entries.get(&id).is_some_and(|entry| entry.run.is_some())) {
             return None;
         }
-        let unknown = self.waiting().filter(|(_, it)| it.estimate.basis < Basis::Partial && it.job.kind <= Kind::Host);
-        let least_known = unknown.min_by_key(|(id, it)| (it.estimate.basis, it.job.kind, std::cmp::Reverse(*id)));
+        let unknown =
+            self.waiting().filter(|(_, it)| it.estimate.basis < Basis::Partial && it.job.kind <= Kind::Host);
+        let least_known =
+            unknown.min_by_key(|(id, it)| (it.estimate.basis, it.job.kind, std::cmp::Reverse(*id)));
         least_known.map(|(id, _)| id)
     }
 

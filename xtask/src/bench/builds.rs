@@ -4,21 +4,24 @@ use anyhow::{Context, Result};
 use camino::{Utf8Path, Utf8PathBuf};
 use xshell::cmd;
 
-use super::{median, seconds};
+use super::{Figure, seconds};
 use crate::gpuwheel_command::Gpuwheel;
 
 const NINE_TARGETS: &str = "7.5;8.0;8.6;8.9;9.0;10.0;10.3;12.0;12.1";
 /// Enough kernels for the nine targets to take over a minute on two cores.
-const HEAVY: &str = "-DMAX_TERMS=112";
+const HEAVY: &str = "-DMAX_TERMS=120";
 const ROUNDS: usize = 3;
 
-pub(super) fn narrowing(gpuwheel: &Gpuwheel, scratch: &Utf8Path) -> Result<(f64, String)> {
-    compare(gpuwheel, scratch, &["--arch", "9.0"], None)
+pub(super) fn narrowing(gpuwheel: &Gpuwheel, scratch: &Utf8Path) -> Result<Vec<Figure>> {
+    let (ours, pips) = compare(gpuwheel, scratch, &["--arch", "9.0"], None)?;
+    Ok(vec![Figure::ratio("one GPU against pip's nine", 0.25, &ours, &pips)])
 }
 
 /// With nothing rewritten, both sides run the very same compiler commands.
-pub(super) fn same_work(gpuwheel: &Gpuwheel, scratch: &Utf8Path) -> Result<(f64, String)> {
-    compare(gpuwheel, scratch, &["--arch", NINE_TARGETS, "--no-rewrite"], Some("--no-build-isolation"))
+pub(super) fn same_work(gpuwheel: &Gpuwheel, scratch: &Utf8Path) -> Result<Vec<Figure>> {
+    let (ours, pips) =
+        compare(gpuwheel, scratch, &["--arch", NINE_TARGETS, "--no-rewrite"], Some("--no-build-isolation"))?;
+    Ok(vec![Figure::ratio("the same work as pip", 1.03, &ours, &pips)])
 }
 
 fn compare(
@@ -26,11 +29,11 @@ fn compare(
     scratch: &Utf8Path,
     options: &[&str],
     pip_option: Option<&str>,
-) -> Result<(f64, String)> {
+) -> Result<(Vec<f64>, Vec<f64>)> {
     let shell = gpuwheel.shell;
     let out = scratch.join("out");
     let ours = |project: &Utf8Path| {
-        gpuwheel.command(&[&["build-wheel", project.as_str(), "--out", out.as_str()], options].concat())
+        gpuwheel.uncached(&[&["build-wheel", project.as_str(), "--out", out.as_str()], options].concat())
     };
     // A small build first, so that downloads are outside the timing.
     seconds(ours(&fresh_copy(scratch)?))?;
@@ -48,8 +51,7 @@ fn compare(
         let command = cmd!(shell, "{pip} wheel --no-deps {pip_option...} --wheel-dir {out} {project}");
         pips_times.push(seconds(command.env("CUDA_HOME", &toolkit))?);
     }
-    let readings = format!("{our_times:.1?} s against pip's {pips_times:.1?} s");
-    Ok((median(our_times) / median(pips_times), readings))
+    Ok((our_times, pips_times))
 }
 
 fn fresh_copy(scratch: &Utf8Path) -> Result<Utf8PathBuf> {

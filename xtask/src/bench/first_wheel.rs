@@ -4,10 +4,10 @@ use anyhow::Result;
 use camino::Utf8Path;
 use xshell::cmd;
 
-use super::seconds;
+use super::{Figure, seconds};
 use crate::gpuwheel_command::Gpuwheel;
 
-pub(super) fn from_new_clone(gpuwheel: &Gpuwheel, scratch: &Utf8Path) -> Result<(f64, String)> {
+pub(super) fn from_new_clone(gpuwheel: &Gpuwheel, scratch: &Utf8Path) -> Result<Vec<Figure>> {
     let shell = gpuwheel.shell;
     let clone = scratch.join("clone");
     cmd!(shell, "git clone --quiet . {clone}").quiet().run()?;
@@ -22,5 +22,12 @@ pub(super) fn from_new_clone(gpuwheel: &Gpuwheel, scratch: &Utf8Path) -> Result<
     let rust = seconds(cmd!(shell, "cargo xtask --version").envs(empty.clone()))?;
     let wheel =
         seconds(cmd!(shell, "cargo xtask build-wheel examples/saxpy --arch '8.0;9.0+PTX'").envs(empty))?;
-    Ok((rust + wheel, format!("{rust:.0} s for Rust, {wheel:.0} s for the toolkit and the wheel")))
+    let readings = format!("{rust:.0} s for Rust, {wheel:.0} s for the toolkit and the wheel");
+    Ok(vec![Figure {
+        what: "a new clone to its first wheel",
+        value: rust + wheel,
+        limit: 300.0,
+        unit: " s",
+        readings,
+    }])
 }

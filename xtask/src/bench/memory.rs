@@ -9,9 +9,11 @@ use std::{
 use anyhow::{Result, ensure};
 use camino::Utf8Path;
 
+use super::Figure;
 use crate::gpuwheel_command::Gpuwheel;
 
-const PYPROJECT: &str = "[build-system]\nrequires = []\nbuild-backend = 'backend'\nbackend-path = ['.']\n";
+pub(super) const PYPROJECT: &str =
+    "[build-system]\nrequires = []\nbuild-backend = 'backend'\nbackend-path = ['.']\n";
 
 const BACKEND: &str = r#"
 import os, subprocess, sys, zipfile
@@ -29,7 +31,7 @@ def build_wheel(directory, settings):
     return name
 "#;
 
-pub(super) fn own_peak(gpuwheel: &Gpuwheel, scratch: &Utf8Path) -> Result<(f64, String)> {
+pub(super) fn own_peak(gpuwheel: &Gpuwheel, scratch: &Utf8Path) -> Result<Vec<Figure>> {
     fs_err::write(scratch.join("pyproject.toml"), PYPROJECT)?;
     fs_err::write(scratch.join("backend.py"), BACKEND)?;
     fs_err::write(scratch.join("kernel.cu"), "__global__ void kernel(int* x) { *x = 1; }")?;
@@ -59,5 +61,12 @@ pub(super) fn own_peak(gpuwheel: &Gpuwheel, scratch: &Utf8Path) -> Result<(f64, 
     let log_megabytes = fs_err::metadata(log)?.len() / 1_000_000;
     fs_err::remove_file(log)?;
     let wheel_megabytes = result["wheels"][0]["size_bytes"].as_u64().unwrap_or_default() / 1_000_000;
-    Ok((peak_kib * 1024.0 / 1e6, format!("a {log_megabytes} MB log and a {wheel_megabytes} MB wheel")))
+    let readings = format!("a {log_megabytes} MB log and a {wheel_megabytes} MB wheel");
+    Ok(vec![Figure {
+        what: "our own memory",
+        value: peak_kib * 1024.0 / 1e6,
+        limit: 60.0,
+        unit: " MB",
+        readings,
+    }])
 }

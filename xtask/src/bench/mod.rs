@@ -2,8 +2,11 @@
 
 mod builds;
 mod first_wheel;
+mod governor;
 mod memory;
 mod overhead;
+mod rebuilds;
+mod traces;
 
 use std::time::Instant;
 
@@ -13,35 +16,54 @@ use xshell::{Cmd, Shell};
 
 use crate::gpuwheel_command::{Gpuwheel, select};
 
-struct Measurement {
-    name: &'static str,
+/// A result, which must not exceed its limit.
+struct Figure {
+    what: &'static str,
+    value: f64,
     limit: f64,
     unit: &'static str,
-    /// Gives the figure, and the readings behind it. The path is an empty folder.
-    measure: fn(&Gpuwheel, &Utf8Path) -> Result<(f64, String)>,
+    readings: String,
 }
 
-const MEASUREMENTS: [Measurement; 6] = [
-    Measurement { name: "narrowing", limit: 0.25, unit: "×", measure: builds::narrowing },
-    Measurement { name: "same-work", limit: 1.03, unit: "×", measure: builds::same_work },
-    Measurement { name: "launcher", limit: 5.0, unit: " ms", measure: overhead::launcher },
-    Measurement { name: "plan", limit: 0.3, unit: " s", measure: overhead::plan },
-    Measurement { name: "memory", limit: 60.0, unit: " MB", measure: memory::own_peak },
-    Measurement { name: "first-wheel", limit: 300.0, unit: " s", measure: first_wheel::from_new_clone },
+/// The path is an empty folder.
+type Measure = fn(&Gpuwheel, &Utf8Path) -> Result<Vec<Figure>>;
+
+const MEASUREMENTS: [(&str, Measure); 10] = [
+    ("narrowing", builds::narrowing),
+    ("same-work", builds::same_work),
+    ("launcher", overhead::launcher),
+    ("plan", overhead::plan),
+    ("memory", memory::own_peak),
+    ("first-wheel", first_wheel::from_new_clone),
+    ("tight", governor::tight),
+    ("ample", governor::ample),
+    ("traces", traces::replay_all),
+    ("rebuilds", rebuilds::causal_conv1d),
 ];
 
 pub(crate) fn run(shell: &Shell, names: &[String]) -> Result<()> {
     let gpuwheel = Gpuwheel::new(shell)?;
     let mut missed = Vec::new();
-    println!("| Measurement | Target | Result | Readings |\n|---|---|---|---|");
-    for Measurement { name, limit, unit, measure } in select(&MEASUREMENTS, |it| it.name, names)? {
+    println!("| Name | Figure | Target | Result | Readings |\n|---|---|---|---|---|");
+    for (name, measure) in select(&MEASUREMENTS, |it| it.0, names)? {
         let scratch = tempfile::tempdir()?;
-        let (figure, readings) = measure(&gpuwheel, &Utf8PathBuf::try_from(scratch.path().to_owned())?)?;
-        println!("| {name} | ≤ {limit}{unit} | {figure:.2}{unit} | {readings} |");
-        missed.extend((figure > *limit).then_some(*name));
+        for Figure { what, value, limit, unit, readings } in
+            measure(&gpuwheel, &Utf8PathBuf::try_from(scratch.path().to_owned())?)?
+        {
+            println!("| {name} | {what} | ≤ {limit}{unit} | {value:.3}{unit} | {readings} |");
+            missed.extend((value > limit).then_some(what));
+        }
     }
-    ensure!(missed.is_empty(), "missed: {}", missed.join(", "));
+    ensure!(missed.is_empty(), "missed: {}", missed.join("; "));
     Ok(())
+}
+
+impl Figure {
+    /// Compares the best of each side's times, since a shared machine only ever adds to them.
+    fn ratio(what: &'static str, limit: f64, ours: &[f64], theirs: &[f64]) -> Self {
+        let readings = format!("{ours:.1?} s against {theirs:.1?} s");
+        Self { what, value: best(ours) / best(theirs), limit, unit: "×", readings }
+    }
 }
 
 /// The wall-clock seconds of a command that must succeed.
@@ -51,6 +73,10 @@ fn seconds(command: Cmd) -> Result<f64> {
     let elapsed = start.elapsed().as_secs_f64();
     ensure!(output.status.success(), "a timed command failed:\n{}", String::from_utf8_lossy(&output.stderr));
     Ok(elapsed)
+}
+
+fn best(times: &[f64]) -> f64 {
+    times.iter().copied().fold(f64::MAX, f64::min)
 }
 
 fn median(mut readings: Vec<f64>) -> f64 {

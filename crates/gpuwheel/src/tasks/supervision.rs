@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use anyhow::Result;
-use gpuwheel_host::{MemoryGauge, Variables};
+use gpuwheel_host::{MemoryGauge, Shelf, Variables};
 use gpuwheel_plan::{
     ObjectCache, Plan,
     config::{Launcher, Scheduler},
@@ -66,6 +66,11 @@ pub(super) fn direct(variables: &mut Variables, plan: &Plan, governor: &Governor
 pub(super) fn finish(session: &Session, governor: Governor) -> Result<Account> {
     let account = governor.finish()?;
     let status = &account.status;
+    if let Some(Err(error)) =
+        account.ccache.as_ref().filter(|_| status.finished > status.cached).map(Ccache::trim)
+    {
+        session.console.warn(&format!("the object cache is not trimmed: {error:#}"));
+    }
     // Under sccache the launcher sees only a client, whose memory says nothing.
     if !account.measured.is_empty() && session.sccache.is_none() {
         remember(session, |history| {
@@ -99,12 +104,16 @@ fn remember(session: &Session, change: impl FnOnce(&mut ProjectHistory)) {
 fn ccache_for(session: &Session, plan: &Plan, cache: &ObjectCache) -> Result<Ccache> {
     fs_err::create_dir_all(&cache.dir)?;
     crate::session::check_writable(&cache.dir, "--cache-dir")?;
+    let (host_digest, host_is_gcc) =
+        session.provisioner().host_digest(&plan.view, session.variables(plan))?;
     Ok(Ccache {
         program: cache.program.clone(),
         dir: cache.dir.clone(),
+        temporary_dir: session.cache.entry(Shelf::Work, "ccache"),
         max_bytes: cache.max_bytes,
         remote: cache.remote.clone(),
-        host_digest: session.provisioner().host_digest(&plan.view)?,
+        host_digest,
+        host_is_gcc,
         device_digest: session.provisioner().device_digest(&plan.view)?,
         project_root: session.project.root.clone(),
     })

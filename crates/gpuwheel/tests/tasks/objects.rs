@@ -115,6 +115,18 @@ fn a_library_in_another_place_is_judged_by_its_headers_there() {
 }
 
 #[test]
+fn a_library_in_another_place_is_judged_likewise_by_nvcc() {
+    let sandbox = with_kernel("-isystem $LIBRARY/include");
+    sandbox.write("kernel.cu", "#include <library.h>\n__global__ void kernel(int* x) { *x = VALUE; }\n");
+    let cached = [("old", 1), ("same", 1), ("new", 2)].map(|(copy, value)| {
+        sandbox.write(&format!(".{copy}/include/library.h"), "#include \"../outside.h\"");
+        sandbox.write(&format!(".{copy}/outside.h"), &format!("#define VALUE {value}"));
+        sandbox.ok(&format!("build-wheel --arch 9.0 --env LIBRARY={}/.{copy}", sandbox.dir)).counts().1
+    });
+    assert_eq!(cached, [0, 1, 0]);
+}
+
+#[test]
 fn a_header_that_appears_is_noticed() {
     let source =
         "#include \"sub/outer.h\"\n#if __has_include(<optional.h>)\n#undef VALUE\n#define VALUE 9\n#endif";

@@ -288,7 +288,12 @@ impl Dispatcher {
         }
         self.timeline.seconds = self.now();
         let status = self.status.lock().clone();
-        Account { status, measured: self.policy.measured().clone(), timeline: self.timeline }
+        Account {
+            status,
+            measured: self.policy.measured().clone(),
+            timeline: self.timeline,
+            ccache: self.setup.ccache,
+        }
     }
 }
 

@@ -95,6 +95,8 @@ pub struct Account {
     pub status: Status,
     pub measured: Costs,
     pub timeline: Timeline,
+    /// Unless it had to be given up.
+    pub ccache: Option<Ccache>,
 }
 
 enum Event {

@@ -4,6 +4,7 @@ use std::{
     io::{self, BufReader},
     net::{Ipv4Addr, TcpStream},
     process::ExitCode,
+    time::Duration,
 };
 
 use camino::Utf8PathBuf;
@@ -11,6 +12,7 @@ use camino::Utf8PathBuf;
 use super::{
     Compiler,
     cache::{Entry, Trouble},
+    shed,
     trial::{self, Tried},
 };
 use crate::{
@@ -34,6 +36,9 @@ pub(super) fn run(address: &str, compiler: &Compiler, compile: &Compile) -> io::
     let mut orders = BufReader::new(&stream);
     let (mut entry, mut last) = (None::<Entry>, None::<Tried>);
     loop {
+        if orders.buffer().is_empty() && last.is_none() && !is_answered_soon(&stream)? {
+            shed::shed_code();
+        }
         match receive(&mut orders) {
             Some(Order::LookUp { name, ccache }) => {
                 entry = Entry::of(compiler, compile, &name, ccache, &scratch);
@@ -70,6 +75,12 @@ pub(super) fn run(address: &str, compiler: &Compiler, compile: &Compile) -> io::
             None => return gone(),
         }
     }
+}
+
+fn is_answered_soon(stream: &TcpStream) -> io::Result<bool> {
+    stream.set_read_timeout(Some(Duration::from_millis(10)))?;
+    let is_answered = stream.peek(&mut [0]).is_ok();
+    stream.set_read_timeout(None).map(|()| is_answered)
 }
 
 fn connect(address: &str) -> Option<(TcpStream, String)> {

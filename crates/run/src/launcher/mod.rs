@@ -9,6 +9,7 @@ mod governed;
 mod host;
 mod narrow;
 mod nvcc;
+mod shed;
 mod standard;
 mod targets;
 mod threads;

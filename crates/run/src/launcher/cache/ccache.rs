@@ -98,7 +98,7 @@ impl StandIn {
     }
 
     fn call(&self, extra: &[(&str, &str)]) -> Result<Output, Trouble> {
-        let Ccache { program, dir, max_bytes, remote, .. } = &self.ccache;
+        let Ccache { program, dir, temporary_dir, max_bytes, remote, .. } = &self.ccache;
         let mut command = Command::new(program);
         command.args([
             self.compiler.as_str(),
@@ -117,6 +117,7 @@ impl StandIn {
             (STAND_IN_VARIABLE, "1"),
             ("CCACHE_CONFIGPATH", "/dev/null"),
             ("CCACHE_DIR", dir.as_str()),
+            ("CCACHE_TEMPDIR", temporary_dir.as_str()),
             ("CCACHE_MAXSIZE", &format!("{}Ki", max_bytes / 1024)),
             ("CCACHE_REMOTE_STORAGE", remote.as_deref().unwrap_or_default()),
             ("CCACHE_COMPILERTYPE", "gcc"),

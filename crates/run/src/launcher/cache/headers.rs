@@ -71,31 +71,22 @@ impl<'a> Folders<'a> {
         holds.then(|| evidence.read.iter().map(|names| self.path_of(names.first()?)).collect())?
     }
 
-    /// Every way to reach `file` from an include folder. Compilers may resolve links in what they list.
+    /// Every way to reach `file` from an include folder.
     fn names_of(&mut self, file: &Utf8Path) -> Option<Vec<String>> {
         let identity = |path: &Utf8Path| path.metadata().ok().map(|it| (it.dev(), it.ino()));
         let (own, mut names) = (identity(file)?, Vec::new());
-        // The project's and the working folder are not searched, and serve only where no other does.
-        for numbers in [Recipe::SOURCE_FOLDER..self.numbered.len(), 0..Recipe::SOURCE_FOLDER] {
-            for ending in endings(file.as_str()) {
-                // A way through an environment or a build folder is an accident of this checkout.
-                if !names.is_empty()
-                    && ["site-packages/", "gpuwheel-"].iter().any(|part| ending.contains(part))
-                {
-                    break;
-                }
-                for number in numbers.clone() {
-                    let folder = &self.numbered[number];
-                    if self.may_hold(folder, ending) && identity(&folder.join(ending)) == Some(own) {
-                        names.push(format!("{number}/{ending}"));
-                    }
-                }
+        for ending in endings(file.as_str()) {
+            // A way through an environment or a build folder is an accident of this checkout.
+            if !names.is_empty() && ["site-packages/", "gpuwheel-"].iter().any(|part| ending.contains(part)) {
+                break;
             }
-            if !names.is_empty() {
-                return Some(names);
+            for (number, folder) in self.numbered.iter().enumerate().skip(Recipe::SOURCE_FOLDER) {
+                if self.may_hold(folder, ending) && identity(&folder.join(ending)) == Some(own) {
+                    names.push(format!("{number}/{ending}"));
+                }
             }
         }
-        Some(vec![file.to_string()])
+        Some(if names.is_empty() { vec![file.to_string()] } else { names })
     }
 
     /// None when a precompiled header is about, since it hides what it holds.

@@ -45,7 +45,7 @@ pub(super) struct Recipe {
 
 impl Recipe {
     pub(super) const PROJECT_FOLDER: usize = 0;
-    /// The working folder comes between these two.
+    /// The first that is searched for headers. The working folder comes before it.
     pub(super) const SOURCE_FOLDER: usize = 2;
 
     pub(super) fn of(compiler: &Compiler, source: &Utf8Path, name: &str, ccache: &Ccache) -> Option<Self> {
@@ -85,6 +85,11 @@ impl Recipe {
             draft.words.push(this_cpu()?);
         }
         let key = serde_json::to_string(&draft.words).ok()?;
+        if ccache.host_is_gcc {
+            // gcc would list a system header by its resolved path, which hides the folder that led to it.
+            let through_nvcc = if compiler.is_nvcc() { "-Xcompiler=" } else { "" };
+            line.0.push(Argument::word(format!("{through_nvcc}-fno-canonical-system-headers")));
+        }
         Some(Self { key, folders: draft.folders, args: line.into_words(), depfile })
     }
 }

@@ -29,6 +29,8 @@ fn key(name: &str, root: &str, flags: &str) -> Option<String> {
     let ccache = Ccache {
         program: "ccache".into(),
         dir: "/objects".into(),
+        temporary_dir: "/tmp".into(),
+        host_is_gcc: true,
         max_bytes: 1,
         remote: None,
         host_digest: "host".into(),
