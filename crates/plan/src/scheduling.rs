@@ -26,7 +26,8 @@ pub struct Scheduling {
 
 /// The more the governor sees, the better it orders them, but those that wait may take only a twelfth of the budget.
 pub fn offered_jobs(budget_bytes: u64, cpus: usize) -> usize {
-    ((budget_bytes / 12 / WAITING_BYTES) as usize).min(MOST_OFFERED).max(2 * cpus)
+    let affordable = (budget_bytes / 12 / WAITING_BYTES) as usize;
+    affordable.clamp(2, MOST_OFFERED.max(2 * cpus))
 }
 
 /// Why the static count must be used, if it must.
@@ -49,8 +50,8 @@ pub(crate) fn choose(draft: &Draft, jobs: &Jobs, reason_for_static: Option<Strin
             explanation: format!("static, {} at a time ({reason})", text::count(jobs.max_jobs, "job")),
         };
     }
-    let offered_jobs = offered_jobs(jobs.memory_bytes, jobs.cpus).min(jobs.variable_cap);
-    let running_jobs = jobs.cpus.min(jobs.cap);
+    let offered_jobs = offered_jobs(jobs.memory_bytes, jobs.cpus).max(jobs.max_jobs).min(jobs.variable_cap);
+    let running_jobs = jobs.cpus.min(jobs.cap).min(offered_jobs);
     let explanation = match draft.project.compiles_serially {
         true => "governor; the project compiles one file at a time, so idle CPUs go to nvcc's --threads"
             .to_owned(),

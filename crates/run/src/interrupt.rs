@@ -5,7 +5,7 @@ use std::{
         Arc, LazyLock, Mutex, PoisonError,
         atomic::{AtomicBool, Ordering},
     },
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use gpuwheel_model::{Cause, Failure};
@@ -15,8 +15,16 @@ static INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 
 static DEADLINE: Mutex<Option<Instant>> = Mutex::new(None);
 
-pub fn set_deadline(deadline: Option<Instant>) {
-    *DEADLINE.lock().unwrap_or_else(PoisonError::into_inner) = deadline;
+/// The earliest of several deadlines holds. A part of it is kept back, to end processes and remove files.
+pub fn stop_within(limit: Duration, of: Instant) {
+    let to_stop = (limit / 100).clamp(Duration::from_secs(2), Duration::from_secs(30)).min(limit / 5);
+    let end = of + limit - to_stop;
+    let mut deadline = DEADLINE.lock().unwrap_or_else(PoisonError::into_inner);
+    *deadline = Some(deadline.map_or(end, |earlier| earlier.min(end)));
+}
+
+pub fn lift_deadline() {
+    *DEADLINE.lock().unwrap_or_else(PoisonError::into_inner) = None;
 }
 
 pub fn deadline() -> Option<Instant> {

@@ -31,6 +31,13 @@ pub(crate) fn kill_group(group: u32) {
     }
 }
 
+/// Make would take what a killed compiler left for a finished object. An output may also be `/dev/null`.
+pub(crate) fn remove_partial(output: &camino::Utf8Path) {
+    if output.is_file() {
+        let _ = std::fs::remove_file(output);
+    }
+}
+
 impl Tree {
     pub(crate) fn new(leader: u32) -> Result<Self> {
         Ok(Self { session: Pid::from_u32(leader), system: System::new()?, members: HashSet::new() })

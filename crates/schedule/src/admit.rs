@@ -119,6 +119,13 @@ impl Policy {
         }
     }
 
+    /// How long the compiles on offer will take, if each has been measured before.
+    pub fn seconds_left(&self, now: f64) -> Option<f64> {
+        let ends = self.runs().map(|(_, entry, run)| run.started + entry.seconds(run.threads) - now);
+        let is_known = self.entries.values().all(|entry| entry.estimate.basis == Basis::Measured);
+        (is_known && !self.entries.is_empty()).then(|| ends.fold(self.horizon(now), f64::max))
+    }
+
     /// The least time in which all that is known could finish, as CPUs and memory allow.
     fn horizon(&self, now: f64) -> f64 {
         let (mut work, mut byte_seconds) = (0.0, 0.0);

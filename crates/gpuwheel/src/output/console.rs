@@ -29,6 +29,7 @@ const YELLOW: u8 = 33;
 const CYAN: u8 = 36;
 
 pub(crate) struct Console {
+    pub(crate) began: Instant,
     json: bool,
     pub(super) verbose: bool,
     is_terminal: bool,
@@ -48,6 +49,7 @@ impl Console {
             io::stderr().is_terminal() && variables.get("TERM").is_some_and(|term| term != "dumb");
         let has_colour = is_terminal && variables.get("NO_COLOR").is_none();
         Self {
+            began: Instant::now(),
             json,
             verbose,
             is_terminal,

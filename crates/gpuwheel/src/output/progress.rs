@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use gpuwheel_model::{duration, size, text};
+use gpuwheel_run::governor::Status;
 use indicatif::ProgressStyle;
 
 use super::Console;
@@ -10,6 +11,8 @@ use super::Console;
 /// Off a terminal: the least time between two lines, and the most.
 const QUIET_FOR: Duration = Duration::from_secs(5);
 const HEARTBEAT: Duration = Duration::from_secs(60);
+/// Links and copies that a build system counts, but offers only at the end.
+const LAST_STEPS: usize = 4;
 
 pub(crate) struct Progress<'a> {
     console: &'a Console,
@@ -43,7 +46,8 @@ impl<'a> Progress<'a> {
         self.ninja_remaining = ninja_remaining(line).or(self.ninja_remaining);
     }
 
-    pub(crate) fn show(&mut self, done: usize, cached: usize, running: &[String], memory_bytes: u64) {
+    pub(crate) fn show(&mut self, status: &Status) {
+        let &Status { finished: done, cached, ref running, memory_bytes, .. } = status;
         if !running.is_empty() {
             self.first_compile.get_or_insert_with(Instant::now);
         }
@@ -58,7 +62,9 @@ impl<'a> Progress<'a> {
             ));
         }
         self.done = done;
-        let left = self.forecast.and_then(|(made, left)| left.checked_sub(made.elapsed()));
+        let from_history = status.seconds_left.filter(|_| done + status.offered + LAST_STEPS >= total);
+        let from_pace = || self.forecast.and_then(|(made, left)| left.checked_sub(made.elapsed()));
+        let left = from_history.map(Duration::from_secs_f64).or_else(from_pace);
         let files = Some(text::join(running.iter().filter_map(|name| name.rsplit('/').next()).take(3), " "))
             .filter(|files| !files.is_empty());
         let parts = [

@@ -1,7 +1,5 @@
 //! `build-wheel`: probe, plan, provision, run, check.
 
-use std::time::{Duration, Instant};
-
 use anyhow::{Result, bail};
 use camino::{Utf8Path, Utf8PathBuf};
 use gpuwheel_host::Shelf;
@@ -26,7 +24,6 @@ use crate::{
 };
 
 pub(super) fn run(projects: &[String], options: &BuildOptions, console: &Console) -> Result<()> {
-    let start = Instant::now();
     // A mistake in the last project is found before the first one compiles.
     let mut sessions = Vec::new();
     for project in projects {
@@ -38,12 +35,10 @@ pub(super) fn run(projects: &[String], options: &BuildOptions, console: &Console
         }
         sessions.push(session);
     }
-    let deadline = sessions.iter().filter_map(|session| session.config.deadline).min();
-    interrupt::set_deadline(deadline.map(|deadline| start + deadline - time_to_stop(deadline)));
     let log = sessions[0].log.path().to_owned();
     let page = sessions.iter().find_map(|session| session.config.timings.clone());
     let wheels = build_all(sessions);
-    tally::close(console, start, &log, page.as_ref());
+    tally::close(console, &log, page.as_ref());
     let (paths, wheels): (String, Vec<_>) =
         wheels?.into_iter().map(|(path, report)| (format!("{path}\n"), report)).unzip();
     console.note("log", log.as_str());
@@ -53,11 +48,6 @@ pub(super) fn run(projects: &[String], options: &BuildOptions, console: &Console
     Ok(())
 }
 
-/// Kept back from a deadline, to end the process tree and remove its files.
-fn time_to_stop(deadline: Duration) -> Duration {
-    (deadline / 100).clamp(Duration::from_secs(2), Duration::from_secs(30)).min(deadline / 5)
-}
-
 fn build_all(sessions: Vec<Session>) -> Result<Vec<(Utf8PathBuf, Value)>> {
     let (count, mut wheels) = (sessions.len(), Vec::new());
     for mut session in sessions {
@@ -65,7 +55,7 @@ fn build_all(sessions: Vec<Session>) -> Result<Vec<(Utf8PathBuf, Value)>> {
         let (plan, built) = build(&mut session, work.path())?;
         if wheels.len() + 1 == count {
             // Stopping now would save seconds and cost another whole run.
-            interrupt::set_deadline(None);
+            interrupt::lift_deadline();
         }
         wheels.push(check_and_publish(&session, &plan, &built)?);
     }

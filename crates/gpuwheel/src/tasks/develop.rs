@@ -40,11 +40,9 @@ pub(super) fn setup(
         session.provisioner().build_environment(&plan.build_requires, plan.torch.as_ref())?;
         shell_variables(&session, &plan)
     })?;
-    if editable {
-        if let Err(error) = install_editable(&session, &plan) {
-            supervision::learn_bypass(&mut session, error)?;
-            install_editable(&session, &Plan { gpus_for_torch: Vec::new(), ..session.plan()? })?;
-        }
+    if editable && let Err(error) = install_editable(&session, &plan) {
+        supervision::learn_bypass(&mut session, error)?;
+        install_editable(&session, &Plan { gpus_for_torch: Vec::new(), ..session.plan()? })?;
     }
     console.note("next", &format!("eval \"$({})\"", env_command()));
     let (env, unset) = differences(&plan, &variables);

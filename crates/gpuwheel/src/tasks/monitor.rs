@@ -62,9 +62,9 @@ impl Monitor<'_> {
     pub(super) fn look(&mut self, leader: u32) -> Result<()> {
         self.governor.watch(leader);
         self.catch_up()?;
-        let status = self.governor.status();
-        tell(self.session, status.notices);
-        self.progress.show(status.finished, status.cached, &status.running, status.memory_bytes);
+        let mut status = self.governor.status();
+        tell(self.session, std::mem::take(&mut status.notices));
+        self.progress.show(&status);
         status.halt.map_or(Ok(()), |halt| Err(halt::error(halt, &status.running, self.plan)))
     }
 

@@ -96,7 +96,7 @@ pub(super) fn learn_bypass(session: &mut Session, error: anyhow::Error) -> Resul
 }
 
 fn remember(session: &Session, change: impl FnOnce(&mut ProjectHistory)) {
-    if let Err(error) = session.histories().update(&session.project.name, change) {
+    if let Err(error) = session.histories().update(&session.project.lasting_name, change) {
         session.console.warn(&format!("the compile history is not saved: {error:#}"));
     }
 }

@@ -1,6 +1,6 @@
 //! The totals of a `build-wheel`, and its timings page, whether it succeeded or not.
 
-use std::{collections::BTreeMap, time::Instant};
+use std::collections::BTreeMap;
 
 use camino::Utf8Path;
 use gpuwheel_model::{duration, size::human, text};
@@ -10,7 +10,7 @@ use serde_json::json;
 
 use crate::output::{Console, timings};
 
-pub(super) fn close(console: &Console, start: Instant, log: &Utf8Path, page: Option<&Timings>) {
+pub(super) fn close(console: &Console, log: &Utf8Path, page: Option<&Timings>) {
     let records = console.records.take();
     if records.is_empty() {
         return;
@@ -23,12 +23,12 @@ pub(super) fn close(console: &Console, start: Instant, log: &Utf8Path, page: Opt
     let compiles = format!("{} ({cached} from the cache, {retried} retried)", text::count(total, "compile"));
     console.note(
         "total",
-        &format!("{}, {compiles}, peak memory {}", duration::human(start.elapsed()), human(peak)),
+        &format!("{}, {compiles}, peak memory {}", duration::human(console.began.elapsed()), human(peak)),
     );
     let mut tally = json!({
         "compiles": { "total": total, "cached": cached, "retried": retried },
         "peak_memory_bytes": peak,
-        "seconds": start.elapsed().as_secs_f64(),
+        "seconds": console.began.elapsed().as_secs_f64(),
     });
     if let Some(page) = page {
         let path = if let Timings::At(path) = page { path.clone() } else { log.with_extension("html") };

@@ -145,6 +145,15 @@ fn a_header_that_appears_is_noticed() {
 }
 
 #[test]
+fn an_edit_to_a_copy_that_hides_its_original_is_noticed() {
+    let sandbox = with_program("-Ifirst -Isecond", "#include <value.h>");
+    for (path, value) in [("second/value.h", 1), ("first/value.h", 1), ("first/value.h", 2)] {
+        sandbox.write(path, &format!("#define VALUE {value}"));
+        assert_eq!(value_of(&sandbox, CPU), (value, false), "{path}");
+    }
+}
+
+#[test]
 fn response_files_search_variables_wrappers_and_the_clock_count() {
     let sandbox = with_program("@flags.rsp", "#include <base.h>\n#define VALUE (BASE + FLAG + WRAPPED)")
         .with_own_bin()
@@ -173,12 +182,14 @@ fn response_files_search_variables_wrappers_and_the_clock_count() {
 
 #[test]
 fn a_hit_repeats_the_warnings_and_names_this_checkouts_headers() {
-    let sandbox = Sandbox::scripted("g++ -c -Wall -MMD -I$PWD/include one.cpp 2> warnings");
-    sandbox.write("one.cpp", "#include <one.h>\nvoid one() { int unused; }");
+    let sandbox = Sandbox::scripted("g++ -c -Wall -MMD -I$PWD/include -Inear one.cpp 2> warnings");
+    sandbox.write("one.cpp", "#include <one.h>\n#include <two.h>\nvoid one() { int unused; }");
     sandbox.write("include/one.h", "");
+    sandbox.write("near/two.h", "");
     sandbox.ok(CPU);
-    sandbox.sh("mkdir .copy && cp -R *.* include .copy && rm .copy/one.[do]");
+    sandbox.sh("mkdir .copy && cp -R *.* include near .copy && rm .copy/one.[do]");
     assert_eq!(sandbox.ok(&format!("{CPU} .copy")).counts(), (1, 1));
+    assert!(sandbox.read(".copy/one.d").contains(" near/two.h"));
     assert!(sandbox.read(".copy/warnings").contains("unused variable"));
     assert!(sandbox.read(".copy/one.d").contains("/.copy/include/one.h"), "{}", sandbox.read(".copy/one.d"));
 }

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, bail};
 use camino::{Utf8Path, Utf8PathBuf};
-use gpuwheel_model::{Cause, Failure, text};
+use gpuwheel_model::{Cause, Failure, fingerprint, text};
 use serde::{Deserialize, Serialize};
 
 pub use sources::Sources;
@@ -20,6 +20,8 @@ pub struct Project {
     pub root: Utf8PathBuf,
     /// Normalised; the folder's name when no file states one.
     pub name: String,
+    /// The same, but never the folder's, so that it is the same in every checkout.
+    pub lasting_name: String,
     pub requires_python: Option<String>,
     pub backend: String,
     pub backend_path: Vec<String>,
@@ -118,6 +120,10 @@ impl Project {
         Ok(Self {
             root: root.to_owned(),
             name: text::normalize_name(name.as_deref().or(root.file_name()).unwrap_or_default()),
+            lasting_name: name.as_deref().map_or_else(
+                || format!("unnamed-{}", fingerprint(&(&setup, &cmake, &backend))),
+                text::normalize_name,
+            ),
             requires_python: pyproject
                 .project
                 .requires_python

@@ -70,3 +70,17 @@ fn the_counts_always_fit_the_budget_the_cpus_and_the_cap() {
         );
     }
 }
+
+#[test]
+fn the_governor_is_offered_many_jobs_while_the_shell_keeps_the_safe_count() {
+    let offered = |plan: gpuwheel_plan::Plan| (plan.scheduling.offered_jobs, plan.scheduling.running_jobs);
+    let plan = Scene::new().plan("memory=6GiB");
+    assert_eq!(plan.env["MAX_JOBS"], "3");
+    assert_eq!(offered(plan), (128, 16));
+    assert_eq!(offered(Scene::new().plan("jobs=2")), (256, 2));
+    assert_eq!(offered(Scene::new().variable("MAX_JOBS", "5").plan("")), (5, 5));
+    for options in ["scheduler=Static", "launcher=sccache"] {
+        assert_eq!(offered(Scene::new().plan(&format!("memory=6GiB {options}"))), (3, 3));
+    }
+    assert_eq!(offered(Scene::new().plan("launcher=sccache jobs=40 job-memory=1GiB")), (40, 40));
+}

@@ -19,7 +19,7 @@ use super::{
 use crate::{
     priority,
     protocol::{Compile, Order, Report, send},
-    tree::kill_group,
+    tree::{kill_group, remove_partial},
 };
 
 struct Launcher {
@@ -274,9 +274,11 @@ impl Dispatcher {
     /// A launcher that was killed leaves its compiler behind.
     fn forget(&mut self, id: Id) {
         self.policy.withdraw(id, self.now());
-        if let Some(Launcher { stage: Stage::Running { record, group, .. }, .. }) = self.launchers.remove(&id)
+        if let Some(Launcher { stage: Stage::Running { record, group, .. }, compile, .. }) =
+            self.launchers.remove(&id)
         {
             group.inspect(|group| kill_group(*group));
+            compile.output.as_deref().into_iter().for_each(remove_partial);
             self.timeline.tries.push(Try { end: self.now(), ..record });
         }
     }

@@ -72,7 +72,10 @@ fn listen(id: Id, stream: TcpStream, expected: &str, events: &Sender<Event>) -> 
     let stream = Arc::new(stream);
     let mut reader = BufReader::with_capacity(1024, &*stream);
     let Report::Offer { token, compile } = receive(&mut reader)? else { return None };
-    (token == expected).then(|| events.send(Event::Offered(id, stream.clone(), compile)))?.ok()?;
+    if token != expected {
+        return None;
+    }
+    events.send(Event::Offered(id, stream.clone(), compile)).ok()?;
     while let Some(report) = receive(&mut reader) {
         events.send(Event::Said(id, report)).ok()?;
     }

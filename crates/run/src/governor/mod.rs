@@ -51,6 +51,9 @@ pub struct Status {
     /// Compiles and links that needed more than one try.
     pub retried: usize,
     pub running: Vec<String>,
+    /// How many compiles are on offer, and how long they will take if history says.
+    pub offered: usize,
+    pub seconds_left: Option<f64>,
     /// The most sources that the build system had on offer at once.
     pub most_offered: usize,
     pub memory_bytes: u64,

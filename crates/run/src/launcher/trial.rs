@@ -1,6 +1,7 @@
 //! One try of a compile, in a process group of its own, with its messages held back.
 
 use std::{
+    ffi::CString,
     fs::{self, File},
     io::{self, BufRead, BufReader},
     net::TcpStream,
@@ -20,7 +21,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGKILL, SIGTERM};
 
 use crate::{
     protocol::{Report, send},
-    tree::kill_group,
+    tree::{kill_group, remove_partial},
 };
 
 /// The running compiler's process group, or 0.
@@ -48,7 +49,7 @@ pub(super) fn run(
     command.stdout(File::create(&stdout)?).stderr(File::create(&stderr)?).process_group(0);
     // A killed nvcc leaves gigabytes there.
     command.env("TMPDIR", &temporary);
-    die_with_the_build(governor.try_clone()?);
+    die_with_the_build(governor.try_clone()?, output);
     let group = command.spawn()?.id();
     GROUP.store(group, Ordering::SeqCst);
     let _ = send(governor, &Report::Started { group });
@@ -59,9 +60,12 @@ pub(super) fn run(
     } else {
         // A driver that was killed leaves its children running.
         kill_group(group);
-        output.filter(|path| path.is_file()).inspect(|path| drop(fs::remove_file(path)));
         judge(status, BufReader::new(File::open(&stderr)?))
     };
+    // A compiler that reports an error has cleaned up, and may have refused to touch that file.
+    if status.signal().is_some() || [Outcome::Killed, Outcome::Exhausted].contains(&outcome) {
+        output.into_iter().for_each(remove_partial);
+    }
     let _ = fs::remove_dir_all(&temporary);
     Ok(Tried { status, outcome, spent, start_mark, stdout, stderr })
 }
@@ -79,12 +83,20 @@ impl Tried {
 }
 
 /// The compiler has left our process group, so what would end it must be passed on.
-fn die_with_the_build(governor: TcpStream) {
+fn die_with_the_build(governor: TcpStream, output: Option<&Utf8Path>) {
     static ARRANGED: Once = Once::new();
     ARRANGED.call_once(|| {
         for signal in [SIGINT, SIGTERM, SIGHUP] {
+            let output = output
+                .filter(|path| path.is_file() || !path.exists())
+                .and_then(|path| CString::new(path.as_str()).ok());
             let end = move || {
-                kill_group(GROUP.load(Ordering::SeqCst));
+                let group = GROUP.load(Ordering::SeqCst);
+                kill_group(group);
+                if let Some(path) = output.as_ref().filter(|_| group != 0) {
+                    // SAFETY: the pointer is to a string that the handler owns.
+                    unsafe { libc::unlink(path.as_ptr()) };
+                }
                 signal_hook::low_level::exit(128 + signal)
             };
             // SAFETY: `end` makes only system calls, which are safe in a signal handler.

@@ -11,6 +11,7 @@ use std::{
 };
 
 use camino::{Utf8Path, Utf8PathBuf};
+use gpuwheel_model::fingerprint;
 use memchr::memmem;
 use serde::{Deserialize, Serialize};
 
@@ -27,6 +28,9 @@ pub(super) struct Evidence {
     tested: BTreeSet<String>,
     /// Which other files of all those names existed.
     rivals: BTreeSet<String>,
+    /// A digest of the files that have a rival. ccache takes a header and its copy for the same,
+    /// and may have compared the wrong one.
+    contested: String,
     /// The folders' real paths, when a file was reached in a way that their numbers do not explain.
     pinned: Option<Vec<Utf8PathBuf>>,
 }
@@ -40,12 +44,13 @@ impl Evidence {
 
 pub(super) struct Folders<'a> {
     numbered: &'a [Utf8PathBuf],
+    spellings: &'a [Utf8PathBuf],
     listings: HashMap<Utf8PathBuf, HashSet<String>>,
 }
 
 impl<'a> Folders<'a> {
     pub(super) fn new(recipe: &'a Recipe) -> Self {
-        Self { numbered: &recipe.folders, listings: HashMap::new() }
+        Self { numbered: &recipe.folders, spellings: &recipe.spellings, listings: HashMap::new() }
     }
 
     /// None when the files do not tell all that the compile read.
@@ -61,14 +66,28 @@ impl<'a> Folders<'a> {
         }
         let is_unexplained = |names: &Vec<String>| names[0].starts_with('/') && !is_the_compilers(&names[0]);
         let pinned = read.iter().any(is_unexplained).then(|| self.numbered.to_vec());
-        Some(Evidence { rivals: self.rivals(&read, &tested)?, read, tested, pinned })
+        let rivals = self.rivals(&read, &tested)?;
+        Some(Evidence { contested: self.contested(&read, &rivals), rivals, read, tested, pinned })
     }
 
     /// The files that the compile would read here, if the evidence still holds.
     pub(super) fn confirm(&mut self, evidence: &Evidence) -> Option<Vec<Utf8PathBuf>> {
         let is_in_place = evidence.pinned.as_ref().is_none_or(|folders| folders == self.numbered);
-        let holds = is_in_place && self.rivals(&evidence.read, &evidence.tested)? == evidence.rivals;
-        holds.then(|| evidence.read.iter().map(|names| self.path_of(names.first()?)).collect())?
+        let holds = is_in_place
+            && self.rivals(&evidence.read, &evidence.tested)? == evidence.rivals
+            && self.contested(&evidence.read, &evidence.rivals) == evidence.contested;
+        holds.then(|| evidence.hashed().map(|name| located(name, self.spellings)).collect())?
+    }
+
+    fn contested(&self, read: &[Vec<String>], rivals: &BTreeSet<String>) -> String {
+        let names: HashSet<_> = rivals.iter().filter_map(|rival| endings(rival).next()).collect();
+        let files = read
+            .iter()
+            .filter_map(|names| names.first())
+            .filter(|file| endings(file).next().is_some_and(|name| names.contains(name)));
+        let content =
+            |name: &String| Some(String::from_utf8_lossy(&fs::read(self.path_of(name)?).ok()?).into_owned());
+        fingerprint(&files.map(content).collect::<Vec<_>>())
     }
 
     /// Every way to reach `file` from an include folder.
@@ -131,10 +150,7 @@ impl<'a> Folders<'a> {
     }
 
     fn path_of(&self, name: &str) -> Option<Utf8PathBuf> {
-        match name.split_once('/')? {
-            ("", _) => Some(name.into()),
-            (number, rest) => Some(self.numbered.get(number.parse::<usize>().ok()?)?.join(rest)),
-        }
+        located(name, self.numbered)
     }
 
     fn is_the_projects(&self, file: &Utf8Path) -> bool {
@@ -153,6 +169,13 @@ impl<'a> Folders<'a> {
             self.listings.insert(folder.to_owned(), names.collect());
         }
         &self.listings[folder]
+    }
+}
+
+fn located(name: &str, folders: &[Utf8PathBuf]) -> Option<Utf8PathBuf> {
+    match name.split_once('/')? {
+        ("", _) => Some(name.into()),
+        (number, rest) => Some(folders.get(number.parse::<usize>().ok()?)?.join(rest)),
     }
 }
 

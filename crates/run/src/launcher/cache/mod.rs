@@ -59,7 +59,7 @@ impl Entry {
         if output.exists() && !output.is_file() {
             return None;
         }
-        let recipe = Recipe::of(compiler, &source, name, &ccache)?;
+        let recipe = Recipe::of(compiler, name, &ccache)?;
         let stand_in =
             StandIn::lay_out(ccache, compiler.executable, &recipe, source.file_name()?, scratch).ok()?;
         Some(Self { recipe, stand_in, source, output, own_depfile: scratch.join("read.d"), is_usable: true })
@@ -96,7 +96,7 @@ impl Entry {
         let listed =
             depfile::read(&String::from_utf8_lossy(&fs::read(&self.own_depfile).unwrap_or_default()));
         let files: Vec<_> = listed.iter().filter_map(|path| camino::absolute_utf8(path).ok()).collect();
-        self.write_depfile(&files)?;
+        self.write_depfile(&listed)?;
         if let Some(trouble) = self.store(&files, tried) {
             complain(trouble);
         }
@@ -123,6 +123,11 @@ impl Entry {
     }
 
     fn write_depfile(&self, files: &[Utf8PathBuf]) -> io::Result<()> {
-        self.recipe.depfile.as_ref().map_or(Ok(()), |wish| fs::write(&wish.path, wish.text(files)))
+        // With no file at all, a build system compiles again; with an empty one it never would.
+        self.recipe
+            .depfile
+            .as_ref()
+            .filter(|_| !files.is_empty())
+            .map_or(Ok(()), |wish| fs::write(&wish.path, wish.text(files)))
     }
 }

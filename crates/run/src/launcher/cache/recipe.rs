@@ -12,7 +12,7 @@ use crate::{
         command_line::{Argument, CommandLine},
         threads,
     },
-    protocol::Ccache,
+    protocol::{Ccache, Compile},
 };
 
 /// Raised whenever the key or the note changes its meaning.
@@ -38,6 +38,8 @@ pub(super) struct Recipe {
     pub(super) key: String,
     /// Where headers come from. The key has their numbers in place of their paths.
     pub(super) folders: Vec<Utf8PathBuf>,
+    /// The same as the command spells them. A build system knows a generated header only by that path.
+    pub(super) spellings: Vec<Utf8PathBuf>,
     /// The command, less its dependency options.
     pub(super) args: Vec<String>,
     pub(super) depfile: Option<Wish>,
@@ -48,9 +50,10 @@ impl Recipe {
     /// The first that is searched for headers. The working folder comes before it.
     pub(super) const SOURCE_FOLDER: usize = 2;
 
-    pub(super) fn of(compiler: &Compiler, source: &Utf8Path, name: &str, ccache: &Ccache) -> Option<Self> {
+    pub(super) fn of(compiler: &Compiler, name: &str, ccache: &Ccache) -> Option<Self> {
         let mut line = CommandLine::parse(compiler.args.clone());
-        let output = line.compile()?.output?;
+        let Compile { source, output, .. } = line.compile()?;
+        let (source, output) = source.zip(output)?;
         let is_sure = line.has_any(&ONE_OBJECT)
             && line
                 .0
@@ -61,8 +64,11 @@ impl Recipe {
             && source.extension() != Some("S")
             && UNSURE_VARIABLES.iter().all(|name| env::var_os(name).is_none());
         let depfile = Wish::take(&mut line, &output);
-        let working = camino::absolute_utf8(".").ok().filter(|_| is_sure)?;
-        let folders = vec![ccache.project_root.clone(), working, source.parent()?.to_owned()];
+        let folders = vec![
+            ccache.project_root.clone(),
+            Utf8PathBuf::new(),
+            source.parent().filter(|_| is_sure)?.to_owned(),
+        ];
         let mut draft = Draft { compiler, words: Vec::new(), folders };
 
         let device_digest = if compiler.is_nvcc() { ccache.device_digest.as_str() } else { "" };
@@ -90,7 +96,12 @@ impl Recipe {
             let through_nvcc = if compiler.is_nvcc() { "-Xcompiler=" } else { "" };
             line.0.push(Argument::word(format!("{through_nvcc}-fno-canonical-system-headers")));
         }
-        Some(Self { key, folders: draft.folders, args: line.into_words(), depfile })
+        let folders = draft
+            .folders
+            .iter()
+            .map(|folder| camino::absolute_utf8(Utf8Path::new(".").join(folder)).ok())
+            .collect::<Option<_>>()?;
+        Some(Self { key, folders, spellings: draft.folders, args: line.into_words(), depfile })
     }
 }
 
@@ -144,8 +155,11 @@ impl Draft<'_> {
         if let Some(header) = argument.value_of(&HEADER_OPTIONS).map(Utf8Path::new) {
             self.words.extend([first.split('=').next()?, header.file_name()?].map(str::to_owned));
             return match header.is_file() {
-                true => self.add_folder(camino::absolute_utf8(header).ok()?.parent()?.as_str()),
-                false => Some(self.words.push(header.to_string())),
+                true => self.add_folder(header.parent()?.as_str()),
+                false => {
+                    self.words.push(header.to_string());
+                    Some(())
+                }
             };
         }
         if !first.starts_with("-D") && !first.starts_with("-U") && !is_sure(&argument.0.join("="), is_nvcc) {
@@ -162,7 +176,7 @@ impl Draft<'_> {
 
     fn add_folder(&mut self, folder: &str) -> Option<()> {
         self.words.push(format!("<{}>", self.folders.len()));
-        self.folders.push(camino::absolute_utf8(if folder.is_empty() { "." } else { folder }).ok()?);
+        self.folders.push(folder.into());
         Some(())
     }
 

@@ -40,15 +40,7 @@ fn key(name: &str, root: &str, flags: &str) -> Option<String> {
     let source = Utf8PathBuf::from(format!("{root}/a.cu"));
     let args = words(&format!("{} {source}", flags.replace("ROOT", root)));
     let executable = Utf8PathBuf::from(format!("{root}/view/bin/{name}"));
-    Some(
-        Recipe::of(
-            &Compiler { name, executable: &executable, config: &config, args },
-            &source,
-            "a.cu",
-            &ccache,
-        )?
-        .key,
-    )
+    Some(Recipe::of(&Compiler { name, executable: &executable, config: &config, args }, "a.cu", &ccache)?.key)
 }
 
 #[test]

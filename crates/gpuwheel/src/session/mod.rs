@@ -1,5 +1,7 @@
 //! One project on one machine, from the command line to a plan whose needs are met.
 
+mod object_cache;
+
 use std::{cell::OnceCell, collections::BTreeSet, env, fs::File, rc::Rc, thread};
 
 use anyhow::{Context, Result};
@@ -7,13 +9,14 @@ use camino::{Utf8Path, Utf8PathBuf};
 use gpuwheel_host::{Cache, Host, Query, Shelf, Variables, children, project::Project, read_toml};
 use gpuwheel_model::{Cause, Failure, fingerprint, text};
 use gpuwheel_plan::{
-    Inputs, Need, ObjectCache, Plan,
-    config::{Config, ConfigFile, Launcher},
+    Inputs, Need, Plan,
+    config::{Config, ConfigFile},
 };
 use gpuwheel_provision::{Found, OnWait, Provisioner, WorkDir, source::Source};
 use gpuwheel_run::{
     Log,
     history::{Histories, ProjectHistory},
+    interrupt,
     ledger::Ledger,
     sccache,
 };
@@ -53,6 +56,7 @@ impl<'a> Session<'a> {
         let local = if let Source::Directory(dir) = &source { Some(dir.as_path()) } else { None };
         let configure = |files: &[ConfigFile]| Config::resolve(&options.flags(), &variables, files, &cwd);
         let config = configure(&local.map_or(Ok(Vec::new()), |dir| config_files(dir, false))?)?;
+        config.deadline.into_iter().for_each(|deadline| interrupt::stop_within(deadline, console.began));
         let cache = Cache { root: config.cache_dir.clone() };
 
         let (host, local_project) = thread::scope(|scope| {
@@ -90,7 +94,7 @@ impl<'a> Session<'a> {
         }
         let learned = std::fs::read_to_string(session.learned_libraries_file()).unwrap_or_default();
         session.learned_libraries = learned.lines().map(str::to_owned).collect();
-        match session.histories().load(&session.project.name) {
+        match session.histories().load(&session.project.lasting_name) {
             Ok(history) => session.history = history,
             Err(error) => console.warn(&format!("the compile history is not used: {error:#}")),
         }
@@ -123,48 +127,10 @@ impl<'a> Session<'a> {
         }
     }
 
-    /// Also readies the object cache. Without sccache there is ccache, and without that, a warning.
-    pub(crate) fn provision_for_compiling(&mut self) -> Result<Plan> {
-        loop {
-            let plan = self.provision()?;
-            let Some(cache) = &plan.object_cache else { return Ok(plan) };
-            let readied = match (&cache.need, cache.launcher) {
-                (Some(need), _) => self.fetch(need),
-                (None, Launcher::Sccache) if self.sccache.is_none() => match self.start_sccache(&plan, cache)
-                {
-                    Ok(()) => return Ok(plan),
-                    failed => failed,
-                },
-                (None, _) => return Ok(plan),
-            };
-            let Err(error) = readied else { continue };
-            gpuwheel_run::interrupt::check()?;
-            if cache.launcher == Launcher::Sccache {
-                self.console.warn(&format!("using ccache instead of sccache: {error:#}"));
-                self.config.launcher = Launcher::Ccache;
-            } else {
-                self.console.warn(&format!("objects are not cached: {error:#}"));
-                self.goes_uncached = true;
-            }
-        }
-    }
-
     fn fetch(&mut self, need: &Need) -> Result<()> {
         let stocked =
             self.console.step(&format!("Fetch {}", need.title), || self.provisioner().supply(need))?;
         self.host.provisioned.insert(need.dir.file_name().unwrap_or_default().to_owned(), stocked);
-        Ok(())
-    }
-
-    fn start_sccache(&mut self, plan: &Plan, cache: &ObjectCache) -> Result<()> {
-        let start = || {
-            let (program, dir, max_bytes) = (&cache.program, &cache.dir, cache.max_bytes);
-            let env = self.variables(plan).for_child();
-            let server =
-                sccache::Server::start(sccache::Settings { program, dir, max_bytes, env }, &self.log)?;
-            server.try_out(&plan.view.launcher, &plan.view.bin(), &plan.archs, &self.log).map(|()| server)
-        };
-        self.sccache = Some(self.console.step("Try sccache on a small file", start)?);
         Ok(())
     }
 
