@@ -6,7 +6,7 @@
 use gpuwheel_model::size::MIB;
 
 use crate::{
-    Action, Id, Kind, Policy,
+    Action, Id, Policy,
     forecast::Basis,
     job::{Entry, Run},
     policy::MOST_DEATHS,
@@ -55,7 +55,7 @@ impl Policy {
         Some(Action::Start { id, threads, claim_bytes })
     }
 
-    fn waiting(&self) -> impl Iterator<Item = (Id, &Entry)> {
+    pub(crate) fn waiting(&self) -> impl Iterator<Item = (Id, &Entry)> {
         self.entries.iter().filter(|(_, entry)| entry.run.is_none()).map(|(id, entry)| (*id, entry))
     }
 
@@ -93,7 +93,7 @@ impl Policy {
         let (starts_at, spare) = self.turn_of(first, now);
         let is_starved = self.is_starved(first);
         let room_for = |entry: &Entry| {
-            let ends_in_time = entry.estimate.basis == Basis::Measured
+            let ends_in_time = entry.estimate.basis != Basis::Nothing
                 && now + entry.seconds(entry.job.min_threads) <= starts_at;
             if ends_in_time && !is_starved { free } else { free.min(spare) }
         };
@@ -117,63 +117,6 @@ impl Policy {
                     || needed <= self.room.to_admit
             }
         }
-    }
-
-    /// How long the compiles on offer will take, if each has been measured before.
-    pub fn seconds_left(&self, now: f64) -> Option<f64> {
-        let ends = self.runs().map(|(_, entry, run)| run.started + entry.seconds(run.threads) - now);
-        let is_known = self.entries.values().all(|entry| entry.estimate.basis == Basis::Measured);
-        (is_known && !self.entries.is_empty()).then(|| ends.fold(self.horizon(now), f64::max))
-    }
-
-    /// The least time in which all that is known could finish, as CPUs and memory allow.
-    fn horizon(&self, now: f64) -> f64 {
-        let (mut work, mut byte_seconds) = (0.0, 0.0);
-        for entry in self.entries.values() {
-            work += entry.work_left(now);
-            byte_seconds += entry.work_left(now) * entry.thread_bytes() as f64;
-        }
-        (work / self.limits.cpus as f64).max(byte_seconds / self.room.to_admit.max(1) as f64)
-    }
-
-    fn is_starved(&self, entry: &Entry) -> bool {
-        entry.overtaken >= 4 * self.limits.offered
-    }
-
-    fn by_urgency(&self, now: f64, horizon: f64) -> Vec<(Id, &Entry)> {
-        let fair_bytes = (self.room.to_admit / self.limits.cpus as u64).max(1) as f64;
-        let scout = self.scout();
-        let urgency = |id: Id, entry: &Entry| {
-            let seconds = entry.seconds(entry.job.min_threads);
-            let misses_deadline = entry.estimate.basis >= Basis::Partial
-                && self.limits.deadline.is_some_and(|end| now + entry.seconds(entry.job.max_threads) > end);
-            match entry.job.kind {
-                _ if self.is_starved(entry) => (4, 0.0),
-                // More work waits on these.
-                Kind::Link | Kind::Probe => (3, 0.0),
-                _ if misses_deadline => (0, -seconds),
-                _ if seconds >= horizon * 0.75 => (2, seconds),
-                _ if Some(id) == scout => (2, 0.0),
-                // A file that takes several CPUs' share of memory is as hard to place late as a longer one.
-                _ => (1, seconds * (entry.thread_bytes() as f64 / fair_bytes).max(1.0)),
-            }
-        };
-        let mut queue: Vec<_> = self.waiting().map(|(id, entry)| (urgency(id, entry), id, entry)).collect();
-        queue.sort_by(|(a, ..), (b, ..)| b.0.cmp(&a.0).then(b.1.total_cmp(&a.1)));
-        queue.into_iter().map(|(_, id, entry)| (id, entry)).collect()
-    }
-
-    /// With no history, one file at a time is taken from where least is known.
-    /// So a family of heavy files is found while there are still light ones to run beside it.
-    fn scout(&self) -> Option<Id> {
-        if self.scouting.is_some_and(|id| self.entries.get(&id).is_some_and(|entry| entry.run.is_some())) {
-            return None;
-        }
-        let unknown =
-            self.waiting().filter(|(_, it)| it.estimate.basis < Basis::Partial && it.job.kind <= Kind::Host);
-        let least_known =
-            unknown.min_by_key(|(id, it)| (it.estimate.basis, it.job.kind, std::cmp::Reverse(*id)));
-        least_known.map(|(id, _)| id)
     }
 
     /// The fewest threads that keep this file from being the last to finish, as far as they fit.

@@ -8,6 +8,7 @@ mod job;
 mod policy;
 mod room;
 pub mod simulate;
+mod urgency;
 
 use std::collections::BTreeMap;
 
