@@ -54,6 +54,11 @@ pub fn redact(text: &str) -> String {
     shown
 }
 
+/// The URLs in a value of ccache's remote storage. The settings after each may hold tokens.
+pub fn redact_storage(value: &str) -> String {
+    join(value.split([' ', '|']).filter(|word| word.contains(":/") && !word.contains('=')).map(redact), " ")
+}
+
 /// Editors on Windows begin UTF-8 files with a byte-order mark.
 pub fn without_bom(text: &str) -> &str {
     text.strip_prefix('\u{feff}').unwrap_or(text)
@@ -73,6 +78,12 @@ mod tests {
     fn hides_credentials_but_not_revisions() {
         assert_eq!(redact("git+https://me:p@ss@example.com/a@v1"), "git+https://***@example.com/a@v1");
         assert_eq!(redact("https://example.com/a@v1"), "https://example.com/a@v1");
+    }
+
+    #[test]
+    fn hides_a_stores_settings() {
+        let value = "http://h/c|bearer-token=x redis://p@h read-only @header=A=y";
+        assert_eq!(redact_storage(value), "http://h/c redis://***@h");
     }
 
     #[test]

@@ -25,7 +25,7 @@ pub struct ObjectCache {
 }
 
 fn without_password<S: Serializer>(url: &Option<String>, serializer: S) -> Result<S::Ok, S::Error> {
-    url.as_deref().map(text::redact).serialize(serializer)
+    url.as_deref().map(text::redact_storage).serialize(serializer)
 }
 
 pub(crate) fn choose(draft: &mut Draft) -> Option<ObjectCache> {

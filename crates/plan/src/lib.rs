@@ -35,7 +35,7 @@ pub use environment::JOB_VARIABLES;
 pub use jobs::Jobs;
 pub use need::{Need, Product, TorchIndex};
 pub use profile::Profile;
-pub use scheduling::{Scheduling, WAITING_BYTES, offered_jobs};
+pub use scheduling::{Scheduling, offered_jobs};
 pub use view::{CudaView, View};
 
 use crate::{config::Config, draft::Draft, environment::Environment};

@@ -1,6 +1,7 @@
 //! Whether the governor runs the compiles, and how many the build system may offer it.
 
-use gpuwheel_model::{size::MIB, text};
+use gpuwheel_model::text;
+use gpuwheel_schedule::WAITING_BYTES;
 use serde::Serialize;
 
 use crate::{
@@ -9,8 +10,6 @@ use crate::{
     draft::Draft,
 };
 
-/// A waiting launcher and its shell.
-pub const WAITING_BYTES: u64 = 4 * MIB;
 /// Each offer holds a descriptor here and in Ninja, and many systems allow 1024.
 const MOST_OFFERED: usize = 256;
 

@@ -105,17 +105,11 @@ impl Policy {
     /// A prediction can be outdated, so even a file that seems too large gets a try.
     /// It waits only for memory that others hold and will give back.
     fn may_try_alone(&self, entry: &Entry) -> bool {
-        let needed = least_bytes(entry).min(self.room.in_budget);
+        let (needed, has_neighbours) = (least_bytes(entry), self.neighbours.count > 0);
+        let is_held_by_neighbours = has_neighbours && needed.min(self.room.in_budget) > self.room.to_admit;
         match entry.squeezed_at {
-            Some(_) => {
-                needed.min(self.usual_room())
-                    <= self.room.alone.saturating_sub(self.neighbours.promised_bytes)
-            }
-            None => {
-                self.neighbours.count == 0
-                    || entry.estimate.basis < Basis::Partial
-                    || needed <= self.room.to_admit
-            }
+            Some(_) => !is_held_by_neighbours && needed.min(self.usual_room()) <= self.room.alone,
+            None => !is_held_by_neighbours || entry.estimate.basis < Basis::Partial,
         }
     }
 

@@ -69,6 +69,7 @@ pub(crate) struct Entry {
     pub(crate) overtaken: usize,
     /// When other programs took the memory that it needed to run even alone.
     pub(crate) squeezed_at: Option<f64>,
+    pub(crate) squeezes: usize,
 }
 
 impl Entry {

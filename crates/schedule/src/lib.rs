@@ -6,6 +6,7 @@ mod admit;
 mod forecast;
 mod job;
 mod policy;
+mod relief;
 mod room;
 pub mod simulate;
 mod urgency;
@@ -17,6 +18,9 @@ use serde::{Deserialize, Serialize};
 pub use job::{Id, Job, Kind, Outcome, Spent};
 pub use policy::{Action, Policy, Reason, Verdict};
 pub use room::{Neighbours, Reading, Use};
+
+/// What an offered compile holds while it waits: a launcher and its shell.
+pub const WAITING_BYTES: u64 = 4 << 20;
 
 /// What a build may use.
 #[derive(Clone, Debug)]

@@ -1,4 +1,4 @@
-//! The state of a build's compiles, and what is done when one outgrows its room or dies.
+//! The state of a build's compiles, and what becomes of one that is stopped or dies.
 
 use std::collections::BTreeMap;
 
@@ -6,13 +6,11 @@ use crate::{
     Cost, Costs, Id, Job, Kind, Limits, Neighbours, Outcome, Reading, Spent,
     forecast::{Basis, Forecast},
     job::{Entry, Run},
-    room::{Room, THREAD_MARGIN},
+    room::Room,
 };
 
 /// A file that is killed or exhausted this often is given up. Its last try is alone.
 pub(crate) const MOST_DEATHS: usize = 3;
-/// How long a file waits for other programs to give memory back.
-const SQUEEZE_PATIENCE: f64 = 120.0;
 /// A gap in a compile's use of its threads that is longer than this frees their CPUs.
 const LANE_MEMORY: f64 = 1.5;
 
@@ -60,7 +58,7 @@ pub struct Policy {
     pub(crate) room: Room,
     pub(crate) neighbours: Neighbours,
     /// The most that one compile could ever have had, to tell when others have taken some.
-    best_room: u64,
+    pub(crate) best_room: u64,
     /// What the compiles used together at each death, which may be a limit that we cannot see.
     deadly_totals: Vec<u64>,
     /// CPU seconds in finished compiles, and in gambles that were lost.
@@ -80,7 +78,7 @@ impl Policy {
             entries: BTreeMap::new(),
             room,
             neighbours: reading.neighbours,
-            best_room: room.alone,
+            best_room: 0,
             deadly_totals: Vec::new(),
             useful_seconds: 0.0,
             lost_seconds: 0.0,
@@ -99,6 +97,7 @@ impl Policy {
             has_gambled: false,
             overtaken: 0,
             squeezed_at: None,
+            squeezes: 0,
         };
         self.entries.insert(id, entry);
     }
@@ -125,7 +124,7 @@ impl Policy {
             }
         }
         (self.room, self.neighbours) = (Room::of(&self.limits, reading), reading.neighbours);
-        self.best_room = self.best_room.max(self.room.alone);
+        self.note_room();
         // One death may be chance. Two suggest a limit, which is no lower than the larger total.
         if let [_, _, ..] = self.deadly_totals[..] {
             let survivable = self.deadly_totals.iter().max().map_or(0, |total| total / 8 * 7);
@@ -168,7 +167,8 @@ impl Policy {
                 entry.floor_bytes = entry.floor_bytes.max(peak_bytes / run.threads as u64 / 4 * 5);
             }
             if had_all && run.was_last {
-                reason = self.why_it_cannot_fit(peak_bytes);
+                entry.squeezes += 1;
+                reason = self.why_it_cannot_fit(&entry);
                 entry.squeezed_at = Some(now);
                 entry.floor_bytes = entry.floor_bytes.max(peak_bytes / run.threads as u64 / 8 * 9);
             } else if run.was_last {
@@ -197,11 +197,6 @@ impl Policy {
         self.runs().map(|(_, _, run)| run.reserved_bytes().saturating_sub(run.bytes)).sum()
     }
 
-    /// The most that compiles may hold at present.
-    pub fn room_bytes(&self) -> u64 {
-        self.room.to_admit
-    }
-
     /// How long until the next look, for growth at a gigabyte a second to be seen in time.
     pub fn seconds_to_next_look(&self) -> f64 {
         let threads: usize = self.runs().map(|(_, _, run)| run.threads).sum();
@@ -216,61 +211,6 @@ impl Policy {
 
     fn compiling_bytes(&self) -> u64 {
         self.runs().map(|(_, _, run)| run.bytes).sum()
-    }
-
-    /// Stops the compiles that lose least for the memory that they free. The furthest along goes last.
-    fn relieve(&mut self, now: f64) -> Vec<Action> {
-        let mut stops = Vec::new();
-        loop {
-            let staying: Vec<_> = self.runs().filter(|(_, _, run)| !run.is_stopping).collect();
-            let needed: u64 = staying.iter().map(|(_, _, run)| run.bytes + run.margin_bytes()).sum();
-            let is_last = staying.len() == 1;
-            if needed <= if is_last { self.room.alone } else { self.room.to_share } {
-                return stops;
-            }
-            let furthest = staying.iter().max_by(|a, b| a.2.invested(now).total_cmp(&b.2.invested(now)));
-            let loss = |run: &Run| (run.invested(now) + 0.1) / (run.bytes + THREAD_MARGIN) as f64;
-            let cheapest = staying
-                .iter()
-                .filter(|(id, ..)| is_last || Some(*id) != furthest.map(|it| it.0))
-                .min_by(|a, b| loss(a.2).total_cmp(&loss(b.2)));
-            let Some(&(id, ..)) = cheapest else { return stops };
-            if let Some(run) = self.entries.get_mut(&id).and_then(|entry| entry.run.as_mut()) {
-                (run.is_stopping, run.was_last) = (true, is_last);
-            }
-            stops.push(Action::Stop(id));
-        }
-    }
-
-    /// None while waiting may help, because others hold memory that they did not before.
-    fn why_it_cannot_fit(&self, peak_bytes: u64) -> Option<Reason> {
-        let is_contended = self.neighbours.count > 0 || self.room.alone < self.usual_room();
-        if peak_bytes + 2 * THREAD_MARGIN >= self.room.in_budget || self.room.alone == self.room.in_budget {
-            return Some(Reason::Budget);
-        }
-        (!is_contended).then_some(Reason::Machine)
-    }
-
-    /// What one compile has when no other program is taking more than before.
-    pub(crate) fn usual_room(&self) -> u64 {
-        self.best_room.saturating_sub(self.limits.reserve_bytes / 2)
-    }
-
-    /// Another gpuwheel will finish, so only the wait for other programs is bounded.
-    fn out_of_patience(&mut self, now: f64) -> Option<Action> {
-        let is_moving = self.neighbours.count > 0 || self.runs().next().is_some();
-        self.entries.iter_mut().find_map(|(id, entry)| {
-            let since = entry.squeezed_at.as_mut()?;
-            if is_moving {
-                *since = now;
-            }
-            let peak_bytes = entry.floor_bytes / 9 * 8;
-            (now - *since > SQUEEZE_PATIENCE).then_some(Action::GiveUp {
-                id: *id,
-                peak_bytes,
-                reason: Reason::Machine,
-            })
-        })
     }
 
     fn learn(&mut self, job: &Job, run: &Run, spent: Spent, partial: bool) {

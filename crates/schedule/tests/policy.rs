@@ -197,6 +197,29 @@ fn files_that_can_finish_before_the_deadline_go_first() {
 }
 
 #[test]
+fn a_lone_file_waits_out_the_builds_other_work_but_not_again_and_again() {
+    let reading = |used_mib: u64, other_mib: u64| Reading {
+        compiles: [(0, Use { bytes: used_mib * MIB, runnable: 1 })].into(),
+        other_bytes: other_mib * MIB,
+        available_bytes: 64 * GIB,
+        ..Reading::default()
+    };
+    let mut policy = Policy::new(limits(2, 4 * GIB), Costs::new(), &reading(0, 0));
+    policy.offer(0, file("a", 0, 0.0, 1).job);
+    for round in 1..=5 {
+        let now = f64::from(round) * 10.0;
+        policy.observe(now, &reading(0, 500));
+        assert!(matches!(policy.decide(now)[..], [Action::Start { .. }]), "round {round}");
+        policy.observe(now + 5.0, &reading(2500, 2100));
+        assert_eq!(policy.decide(now + 5.0), [Action::Stop(0)]);
+        policy.ended(0, now + 5.0, Outcome::Killed, Spent::default());
+        let gives_up =
+            matches!(policy.decide(now + 6.0)[..], [Action::GiveUp { reason: Reason::Budget, .. }]);
+        assert_eq!(gives_up, round == 5);
+    }
+}
+
+#[test]
 fn of_two_builds_the_junior_gives_way_and_waits_as_long_as_the_senior_compiles() {
     let reading = |used_mib: u64, available_mib: u64, neighbours| Reading {
         compiles: [(0, Use { bytes: used_mib * MIB, runnable: 1 })].into(),

@@ -3,10 +3,10 @@
 use anyhow::{Result, ensure};
 use camino::Utf8Path;
 use gpuwheel_model::size::GIB;
-use gpuwheel_plan::{WAITING_BYTES, offered_jobs};
+use gpuwheel_plan::offered_jobs;
 use gpuwheel_run::history::History;
 use gpuwheel_schedule::{
-    Costs, Job, Kind, Limits,
+    Costs, Job, Kind, Limits, WAITING_BYTES,
     simulate::{File, Machine, Replay, lower_bound, replay},
 };
 

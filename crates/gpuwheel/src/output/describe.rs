@@ -44,7 +44,8 @@ pub(crate) fn choices(plan: &Plan) -> Rows {
     rows.push(("jobs", plan.jobs.arithmetic.join("\n")));
     rows.push(("schedule", plan.scheduling.explanation.clone()));
     rows.extend(plan.object_cache.iter().map(|cache| {
-        let remote = cache.remote.as_deref().map(|url| format!(", shared through {}", text::redact(url)));
+        let remote =
+            cache.remote.as_deref().map(|url| format!(", shared through {}", text::redact_storage(url)));
         match cache.launcher {
             Launcher::Ccache => {
                 ("objects", format!("ccache, up to {}{}", human(cache.max_bytes), remote.unwrap_or_default()))

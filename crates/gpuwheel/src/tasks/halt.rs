@@ -3,7 +3,10 @@
 use std::time::Duration;
 
 use gpuwheel_model::{Cause, Failure, duration, size::human, text};
-use gpuwheel_plan::{Plan, config::Scheduler};
+use gpuwheel_plan::{
+    Plan,
+    config::{Launcher, Scheduler},
+};
 use gpuwheel_run::governor::{Account, Ending, Halt};
 use gpuwheel_schedule::{Outcome, Reason};
 
@@ -90,7 +93,11 @@ pub(super) fn with_progress(error: anyhow::Error, account: &Account, plan: &Plan
     );
     let unfinished = account.timeline.tries.iter().filter(|it| it.ending == Ending::Unfinished);
     let remedy = match unfinished.max_by(|a, b| (a.end - a.start).total_cmp(&(b.end - b.start))) {
-        _ if plan.object_cache.is_none() => "No objects were cached, so give a longer --deadline.".to_owned(),
+        _ if account.ccache.is_none()
+            && plan.object_cache.as_ref().is_none_or(|it| it.launcher == Launcher::Ccache) =>
+        {
+            "No objects were cached, so give a longer --deadline.".to_owned()
+        }
         Some(longest) if status.finished == status.cached => format!(
             "Give a longer --deadline: no new compile finished, and {} needs more than {}.",
             longest.name,

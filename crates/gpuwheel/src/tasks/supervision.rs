@@ -44,7 +44,7 @@ pub(super) fn start(session: &Session, plan: &Plan, journal: Journal) -> Result<
         limits,
         max_threads: jobs.thread_cap.min(jobs.cpus),
         safe_jobs: jobs.max_jobs,
-        history: session.history.files.clone(),
+        history: session.history.clone(),
         project_root: session.project.root.clone(),
         journal,
         ccache,

@@ -71,13 +71,15 @@ fn nvcc_misses_after_every_change_that_ccache_alone_would_not_see() {
 }
 
 #[test]
-fn a_cmake_project_hits_from_another_folder() {
-    let sandbox = Sandbox::example("saxpy");
-    sandbox.sh("mkdir .one && cp -R src CMakeLists.txt pyproject.toml .one && cp -R .one '.other one'");
-    assert_eq!(sandbox.ok("build-wheel .one --arch 9.0").counts(), (2, 0));
-    sandbox.sh("rm -r .one");
-    let again = sandbox.ok("build-wheel './.other one' --arch 9.0");
-    assert_eq!((again.counts(), again.targets().as_str()), ((2, 2), "sm_90"));
+fn cmake_and_meson_projects_hit_from_another_folder() {
+    for (example, files) in [("saxpy", 2), ("meson", 1)] {
+        let sandbox = Sandbox::example(example);
+        sandbox.sh("mkdir .one && cp -R * .one && cp -R .one '.other one'");
+        assert_eq!(sandbox.ok("build-wheel .one --arch 9.0").counts(), (files, 0));
+        sandbox.sh("rm -r .one");
+        let again = sandbox.ok("build-wheel './.other one' --arch 9.0");
+        assert_eq!((again.counts(), again.targets().as_str()), ((files, files), "sm_90"));
+    }
 }
 
 #[test]
@@ -128,8 +130,7 @@ fn a_library_in_another_place_is_judged_likewise_by_nvcc() {
 
 #[test]
 fn a_header_that_appears_is_noticed() {
-    let source =
-        "#include \"sub/outer.h\"\n#if __has_include(<optional.h>)\n#undef VALUE\n#define VALUE 9\n#endif";
+    let source = "#include \"sub/outer.h\"\n#define HAS(name) __has_include(name)\n#if HAS(<optional.h>)\n#undef VALUE\n#define VALUE 9\n#endif";
     let sandbox = with_program("-Ifirst -Isecond", source);
     sandbox.write("sub/outer.h", "#include \"value.h\"");
     for (path, value) in

@@ -57,7 +57,7 @@ impl Dispatcher {
     pub(super) fn new(mut setup: Setup, status: SharedStatus) -> Self {
         let reading = Reading { available_bytes: (setup.available_bytes)(), ..Reading::default() };
         Self {
-            policy: Policy::new(setup.limits.clone(), std::mem::take(&mut setup.history), &reading),
+            policy: Policy::new(setup.limits.clone(), std::mem::take(&mut setup.history.files), &reading),
             setup,
             status,
             began: Instant::now(),
@@ -265,7 +265,7 @@ impl Dispatcher {
             Some(ccache) if is_remote => ccache
                 .remote
                 .take()
-                .map(|url| format!("the remote cache {} is not used: {problem}", text::redact(&url))),
+                .map(|url| format!("the remote cache {} is not used: {problem}", text::redact_storage(&url))),
             ccache => ccache.take().map(|_| format!("objects are not cached: {problem}")),
         };
         self.status.lock().notices.extend(warning.map(Notice::Warning));

@@ -32,7 +32,7 @@ pub struct Setup {
     pub max_threads: usize,
     /// The number of jobs that is safe without a governor.
     pub safe_jobs: usize,
-    pub history: Costs,
+    pub history: crate::history::ProjectHistory,
     pub project_root: Utf8PathBuf,
     /// Where the build's outputs are listed, for the ledger.
     pub journal: crate::ledger::Journal,
@@ -61,7 +61,7 @@ pub struct Status {
     /// Each change by the launcher, and how many files it was made to.
     pub changes: BTreeMap<String, usize>,
     pub serving_none: BTreeSet<Utf8PathBuf>,
-    /// Whether any compiler ran outside the launcher.
+    /// Whether a compiler ran outside the launcher, or the program that did so in an earlier build.
     pub saw_outsiders: bool,
     /// For the user, until they are taken.
     pub notices: Vec<Notice>,

@@ -84,5 +84,7 @@ fn claim_in(path: &PathBuf) -> Option<u64> {
         let _ = fs::remove_file(path);
         return None;
     }
-    Some(u64::from_le_bytes(bytes)).filter(|bytes| *bytes > 0)
+    // A build that has been suspended takes no more memory, and gives none back.
+    let is_awake = file.metadata().ok()?.modified().ok()?.elapsed().unwrap_or_default().as_secs_f64() < PAUSE;
+    Some(u64::from_le_bytes(bytes)).filter(|bytes| *bytes > 0 && is_awake)
 }

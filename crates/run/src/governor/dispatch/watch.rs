@@ -47,7 +47,8 @@ impl Dispatcher {
         (status.offered, status.seconds_left) = (self.launchers.len(), self.policy.seconds_left(now));
         status.memory_bytes = used_bytes;
         status.peak_memory_bytes = status.peak_memory_bytes.max(used_bytes);
-        status.saw_outsiders |= !count.strays.is_empty();
+        status.saw_outsiders |= !count.strays.is_empty()
+            || count.large.iter().any(|(name, _)| Some(name) == self.setup.history.bypassed_by.as_ref());
         status.halt =
             status.halt.take().or(bypass).or(is_over.then_some(Halt::OverBudget { bytes: used_bytes }));
     }

@@ -8,7 +8,6 @@ use std::{
 };
 
 use camino::{Utf8Path, Utf8PathBuf};
-use gpuwheel_model::text;
 
 use super::{depfile, recipe::Recipe};
 use crate::protocol::Ccache;
@@ -88,8 +87,10 @@ impl StandIn {
         note: &[u8],
     ) -> Option<Trouble> {
         let staged = self.dir.join(STAGED);
-        let rule =
-            depfile::rule(OBJECT, [self.source.as_str()].into_iter().chain(read.map(|path| path as &str)));
+        let rule = depfile::rule(
+            OBJECT,
+            [self.source.as_str()].into_iter().chain(read.map(|path| -> &str { path })),
+        );
         let files = [(DEPFILE, rule.as_bytes()), (NOTE, note)];
         files.into_iter().try_for_each(|(name, content)| fs::write(staged.join(name), content)).ok()?;
         symlink(object, staged.join(OBJECT)).ok()?;
@@ -97,7 +98,7 @@ impl StandIn {
         self.call(&[("CCACHE_RECACHE", "1")]).map_or_else(Some, |_| self.remote_trouble())
     }
 
-    fn call(&self, extra: &[(&str, &str)]) -> Result<Output, Trouble> {
+    fn call(&mut self, extra: &[(&str, &str)]) -> Result<Output, Trouble> {
         let Ccache { program, dir, temporary_dir, max_bytes, remote, .. } = &self.ccache;
         let mut command = Command::new(program);
         command.args([
@@ -133,18 +134,23 @@ impl StandIn {
         command.envs(
             env::vars_os().filter(|(name, _)| ["PATH", "LD_LIBRARY_PATH"].iter().any(|kept| name == kept)),
         );
-        let trouble = |problem: String| Trouble { is_remote: false, problem: text::redact(&problem) };
-        let output = command.output().map_err(|error| trouble(format!("cannot run {program}: {error}")))?;
+        let output = command.output().map_err(|error| Trouble {
+            is_remote: false,
+            problem: format!("cannot run {program}: {error}"),
+        })?;
         if output.status.success() || output.status.code() == Some(NOTHING_STAGED.into()) {
             return Ok(output);
         }
+        // The remote store is suspected first. ccache would quote its settings, so its words are left out.
+        if self.ccache.remote.take().is_some() {
+            return Err(Trouble { is_remote: true, problem: "ccache does not accept it".to_owned() });
+        }
         let complaint = String::from_utf8_lossy(&output.stderr);
-        Err(trouble(
-            complaint
-                .lines()
-                .next()
-                .map_or_else(|| format!("ccache ended with {}", output.status), str::to_owned),
-        ))
+        let problem = complaint
+            .lines()
+            .next()
+            .map_or_else(|| format!("ccache ended with {}", output.status), str::to_owned);
+        Err(Trouble { is_remote: false, problem })
     }
 
     fn remote_trouble(&mut self) -> Option<Trouble> {

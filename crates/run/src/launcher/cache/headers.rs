@@ -114,6 +114,7 @@ impl<'a> Folders<'a> {
         let mut wanted: HashSet<&str> = own.iter().flat_map(|name| endings(name)).collect();
         wanted.extend(tested.iter().map(String::as_str));
         let mut places: BTreeSet<String> = SYSTEM_FOLDERS.map(str::to_owned).into();
+        places.insert(format!("/usr/include/{}-linux-gnu", std::env::consts::ARCH));
         places.extend((Recipe::SOURCE_FOLDER..self.numbered.len()).map(|number| number.to_string()));
         // `#include "x"` looks beside the including file first.
         let local = read
@@ -128,7 +129,7 @@ impl<'a> Folders<'a> {
         for place in places {
             let folder = self.path_of(&format!("{place}/"))?;
             let listing = self.listing(&folder);
-            if listing.iter().any(|name| name.ends_with(".gch")) {
+            if listing.iter().any(|name| name.ends_with(".gch") || name.ends_with(".pch")) {
                 return None;
             }
             // It is searched last, so a new header there matters only to a project that tests for it.
@@ -196,9 +197,13 @@ fn is_the_compilers(path: &str) -> bool {
             .any(|part| path.contains(part))
 }
 
+/// What looks like the argument of `__has_include`, or of a macro that stands for it.
 fn tested_headers(content: &[u8]) -> impl Iterator<Item = String> {
-    memmem::find_iter(content, b"__has_include").filter_map(|at| {
+    let starts = ["__has_include", "(<", "(\""].into_iter().flat_map(|mark| memmem::find_iter(content, mark));
+    starts.filter_map(|at| {
         let line = content[at..].split(|byte| *byte == b'\n').next()?;
-        Some(String::from_utf8_lossy(line).split(['<', '>', '"']).nth(1)?.to_owned())
+        let name = line.split(|byte| b"<>\"".contains(byte)).nth(1).filter(|name| name.len() < 200)?;
+        let name = String::from_utf8_lossy(name);
+        (!line.starts_with(b"(\"") || name.contains(".h") || name.contains(".cuh")).then(|| name.into_owned())
     })
 }

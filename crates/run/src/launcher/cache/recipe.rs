@@ -55,12 +55,6 @@ impl Recipe {
         let Compile { source, output, .. } = line.compile()?;
         let (source, output) = source.zip(output)?;
         let is_sure = line.has_any(&ONE_OBJECT)
-            && line
-                .0
-                .iter()
-                .filter(|it| it.input().is_some_and(|path| !path.as_str().starts_with('@')))
-                .count()
-                == 1
             && source.extension() != Some("S")
             && UNSURE_VARIABLES.iter().all(|name| env::var_os(name).is_none());
         let depfile = Wish::take(&mut line, &output);
@@ -77,7 +71,7 @@ impl Recipe {
             .extend([FORMAT, compiler.name, &ccache.host_digest, device_digest, name].map(str::to_owned));
         draft.add_line(CommandLine::parse(compiler.host_program().args.clone()))?;
         let mut shaping = CommandLine(line.0.clone());
-        shaping.0.retain(|it| it.input().is_none_or(|path| path.as_str().starts_with('@')));
+        shaping.0.retain(|it| it.input() != Some(&source));
         shaping.0.retain(|it| it.value_or_suffix(&["-o", "--output-file"]) != Some(output.as_str()));
         draft.add_line(shaping)?;
         draft.add_variables()?;
@@ -202,13 +196,13 @@ impl Draft<'_> {
     }
 }
 
-/// An option that names a file reads it, for all we know.
+/// A word that names a file is a further input, for all we know.
 fn is_sure(option: &str, is_nvcc: bool) -> bool {
     // To the host compiler, `-march=native` is covered by `this_cpu`.
     let is_about_the_cpu = option.starts_with("-m") && (!is_nvcc || option.starts_with("-march"));
     let has_unsure_part = UNSURE_PARTS.split(' ').any(|part| option.contains(part)) && !is_about_the_cpu;
     let names_a_file = option.split(['=', ',']).any(|piece| Utf8Path::new(piece).is_file());
-    option.starts_with("-W") && !option.contains(',') && !option.contains("pch")
+    option.starts_with("-W") && !option.contains(',')
         || !(has_unsure_part || names_a_file || option.starts_with("-B") || option.starts_with("-M"))
 }
 

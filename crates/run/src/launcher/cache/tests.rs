@@ -75,6 +75,9 @@ fn every_other_word_is() {
         "-c -gencode=arch=compute_90,code=sm_90",
         "-c -Xcompiler -march=native",
         "-c -Wno-missing-profile",
+        "-c -Winvalid-pch",
+        "-c --fmad false",
+        "-c --fmad true",
     ];
     let keys: std::collections::BTreeSet<_> =
         flags.iter().map(|flags| key("nvcc", "/one", flags).expect(flags)).collect();
@@ -87,7 +90,7 @@ fn every_other_word_is() {
 fn commands_with_hidden_inputs_or_outputs_are_not_cached() {
     for flags in [
         "-shared -o a.so",
-        "-c b.cu",
+        "-c Cargo.toml",
         "-c --keep",
         "-c -ccbin /opt/other/g++",
         "-c -arch=native",
@@ -96,7 +99,7 @@ fn commands_with_hidden_inputs_or_outputs_are_not_cached() {
         "-c -fprofile-use",
         "-c -gsplit-dwarf",
         "-c -Wp,-MD,a.d",
-        "-c -Winvalid-pch",
+        "-c -fpch-preprocess",
         "-c -B/opt/tools",
         "-c -fsanitize-ignorelist=Cargo.toml",
         "-c @missing.rsp",
