@@ -63,6 +63,8 @@ fn is_driver_header(name: &str) -> bool {
 
 /// The declared names, and the versioned ones that macros put in their place.
 fn functions(header: &str) -> Vec<String> {
+    // Some declarations break their line before the name.
+    let header = header.replace("CUDAAPI\n", "CUDAAPI ");
     let lines =
         header.lines().filter(|line| line.contains("CUDAAPI") || line.trim_start().starts_with("#define cu"));
     let words = lines.flat_map(|line| line.split(|c: char| !c.is_ascii_alphanumeric() && c != '_'));
@@ -72,4 +74,13 @@ fn functions(header: &str) -> Vec<String> {
         })
         .map(str::to_owned)
         .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn finds_every_form_of_declaration_and_no_mention() {
+        let header = "#define cuInit cuInit_v2\n * See cuOther.\nCUresult CUDAAPI cuFree(void* cursor);\nCUresult CUDAAPI\ncuLinkDestroy(CUlinkState state);";
+        assert_eq!(super::functions(header), ["cuInit", "cuInit_v2", "cuFree", "cuLinkDestroy"]);
+    }
 }

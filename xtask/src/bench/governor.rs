@@ -99,14 +99,16 @@ fn governed(gpuwheel: &Gpuwheel, project: &Utf8Path, options: &[&str], is_sample
     let out = project.join("dist");
     let args = [&["build-wheel", project.as_str(), "--arch", "9.0", "--out", out.as_str()], options].concat();
     let start = Instant::now();
-    let mut child =
+    let child =
         Command::from(gpuwheel.uncached(&args)).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
     let (mut observer, mut peak_bytes, mut cpu) = (Observer::of(child.id())?, 0, (0.0, 1.0));
-    while is_sampled && child.try_wait()?.is_none() {
-        cpu = cpu_seconds(child.id()).unwrap_or(cpu);
-        peak_bytes =
-            observer.look().iter().map(|process| process.resident_bytes).sum::<u64>().max(peak_bytes);
-        thread::sleep(Duration::from_millis(50));
+    if is_sampled {
+        while let processes @ [_, ..] = &observer.look()[..] {
+            peak_bytes = processes.iter().map(|process| process.resident_bytes).sum::<u64>().max(peak_bytes);
+            thread::sleep(Duration::from_millis(50));
+        }
+        // It has ended, and its times are whole, but it has not been waited for.
+        cpu = cpu_seconds(child.id())?;
     }
     let output = child.wait_with_output()?;
     let seconds = start.elapsed().as_secs_f64();

@@ -17,7 +17,8 @@ pub(super) fn name_of(compile: &Compile, root: &Utf8Path) -> String {
         return source.file_name().unwrap_or_default().to_owned();
     };
     let lasting = relative.iter().filter(|part| !PASSING_FOLDERS.iter().any(|start| part.starts_with(start)));
-    lasting.collect::<Vec<_>>().join("/")
+    // Meson names a folder of generated sources after the module, with its Python's tag.
+    lasting.map(|part| part.split(".cpython-").next().unwrap_or(part)).collect::<Vec<_>>().join("/")
 }
 
 fn tidied(path: &Utf8Path) -> Utf8PathBuf {
@@ -45,6 +46,7 @@ mod tests {
                 "build/gen/a.cpp",
             ),
             (Some("/tmp/gpuwheel-x/tmp7/build/gen.cu"), "/tmp/a.o", "gen.cu"),
+            (Some("/p/.mesonpy-x1/m.cpython-311-x86_64-linux-gnu.so.p/m.c"), "/p/a.o", "m/m.c"),
             (None, "/p/build/ext.cpython-312-x86_64-linux-gnu.so", "ext.link"),
         ] {
             let compile =

@@ -43,16 +43,15 @@ pub(super) fn run(
     scratch: &Utf8Path,
     governor: &TcpStream,
 ) -> io::Result<Tried> {
-    let [stdout, stderr, temporary] = ["stdout", "stderr", "tmp"].map(|name| scratch.join(name));
-    fs::create_dir(&temporary)?;
-    let start_mark = fs::metadata(&temporary)?;
-    command.stdout(File::create(&stdout)?).stderr(File::create(&stderr)?).process_group(0);
-    // A killed nvcc leaves gigabytes there.
-    command.env("TMPDIR", &temporary);
-    die_with_the_build(governor.try_clone()?, output);
+    let [stdout, stderr] = ["stdout", "stderr"].map(|name| scratch.join(name));
+    let messages = File::create(&stdout)?;
+    let start_mark = messages.metadata()?;
+    command.stdout(messages).stderr(File::create(&stderr)?).env("TMPDIR", scratch).process_group(0);
+    die_with_signals(output);
     let group = command.spawn()?.id();
     GROUP.store(group, Ordering::SeqCst);
     let _ = send(governor, &Report::Started { group });
+    die_with_the_governor(governor.try_clone()?);
     let (status, spent) = wait_for(group)?;
     GROUP.store(0, Ordering::SeqCst);
     let outcome = if status.success() {
@@ -65,8 +64,10 @@ pub(super) fn run(
     // A compiler that reports an error has cleaned up, and may have refused to touch that file.
     if status.signal().is_some() || [Outcome::Killed, Outcome::Exhausted].contains(&outcome) {
         output.into_iter().for_each(remove_partial);
+        // nvcc's intermediate files can take gigabytes.
+        let files = scratch.read_dir_utf8()?.flatten().map(camino::Utf8DirEntry::into_path);
+        files.filter(|path| ![&stdout, &stderr].contains(&path)).for_each(|path| remove_partial(&path));
     }
-    let _ = fs::remove_dir_all(&temporary);
     Ok(Tried { status, outcome, spent, start_mark, stdout, stderr })
 }
 
@@ -83,7 +84,7 @@ impl Tried {
 }
 
 /// The compiler has left our process group, so what would end it must be passed on.
-fn die_with_the_build(governor: TcpStream, output: Option<&Utf8Path>) {
+fn die_with_signals(output: Option<&Utf8Path>) {
     static ARRANGED: Once = Once::new();
     ARRANGED.call_once(|| {
         for signal in [SIGINT, SIGTERM, SIGHUP] {
@@ -102,6 +103,12 @@ fn die_with_the_build(governor: TcpStream, output: Option<&Utf8Path>) {
             // SAFETY: `end` makes only system calls, which are safe in a signal handler.
             let _ = unsafe { signal_hook::low_level::register(signal, end) };
         }
+    });
+}
+
+fn die_with_the_governor(governor: TcpStream) {
+    static ARRANGED: Once = Once::new();
+    ARRANGED.call_once(|| {
         // Peeking leaves the governor's orders to the main thread.
         thread::spawn(move || {
             while governor.peek(&mut [0]).is_ok_and(|length| length > 0) {
