@@ -65,15 +65,21 @@ pub(super) fn tight(gpuwheel: &Gpuwheel, scratch: &Utf8Path) -> Result<Vec<Figur
 
 pub(super) fn ample(gpuwheel: &Gpuwheel, scratch: &Utf8Path) -> Result<Vec<Figure>> {
     let cpus = thread::available_parallelism()?.get();
-    let (mut ours, mut fixed) = (Vec::new(), [Vec::new(), Vec::new()]);
+    let (mut cold, mut warm, mut fixed) = (Vec::new(), Vec::new(), [Vec::new(), Vec::new()]);
     for _ in 0..=ROUNDS {
-        ours.push(governed(gpuwheel, &checkout(scratch, &unique_word())?, &[], false)?.seconds);
+        let name = unique_word();
+        // The fixed counts have no object cache to fill either.
+        cold.push(governed(gpuwheel, &checkout(scratch, &name)?, &["--no-cache"], false)?.seconds);
+        warm.push(governed(gpuwheel, &checkout(scratch, &name)?, &["--no-cache"], false)?.seconds);
         for (times, jobs) in fixed.iter_mut().zip([cpus, cpus + 2]) {
             times.push(with_fixed_jobs(gpuwheel, scratch, jobs)?);
         }
     }
     fixed.sort_by(|a, b| best(a).total_cmp(&best(b)));
-    Ok(vec![Figure::ratio("time with ample memory", 1.02, &ours, &fixed[0])])
+    Ok(vec![
+        Figure::ratio("time with history", 1.02, &warm, &fixed[0]),
+        Figure::ratio("time without history", 1.02, &cold, &fixed[0]),
+    ])
 }
 
 fn checkout(scratch: &Utf8Path, name: &str) -> Result<Utf8PathBuf> {

@@ -57,7 +57,7 @@ impl<'a> Folders<'a> {
     pub(super) fn examine(&mut self, files: &[Utf8PathBuf]) -> Option<Evidence> {
         let read: Vec<_> = files.iter().map(|file| self.names_of(file)).collect::<Option<_>>()?;
         let mut tested = BTreeSet::new();
-        for file in files.iter().filter(|file| self.is_the_projects(file)) {
+        for file in files.iter().filter(|file| file.is_relative() || self.is_the_projects(file)) {
             let content = fs::read(file).ok()?;
             if memmem::find(&content, b".incbin").is_some() {
                 return None;
@@ -94,7 +94,7 @@ impl<'a> Folders<'a> {
     fn names_of(&mut self, file: &Utf8Path) -> Option<Vec<String>> {
         let identity = |path: &Utf8Path| path.metadata().ok().map(|it| (it.dev(), it.ino()));
         let (own, mut names) = (identity(file)?, Vec::new());
-        for ending in endings(file.as_str()) {
+        for ending in endings(file.as_str()).chain(file.is_relative().then_some(file.as_str())) {
             // A way through an environment or a build folder is an accident of this checkout.
             if !names.is_empty() && ["site-packages/", "gpuwheel-"].iter().any(|part| ending.contains(part)) {
                 break;
@@ -105,7 +105,7 @@ impl<'a> Folders<'a> {
                 }
             }
         }
-        Some(if names.is_empty() { vec![file.to_string()] } else { names })
+        Some(if names.is_empty() { vec![camino::absolute_utf8(file).ok()?.into_string()] } else { names })
     }
 
     /// None when a precompiled header is about, since it hides what it holds.

@@ -95,9 +95,8 @@ impl Entry {
     pub(super) fn keep(&mut self, tried: &Tried, complain: &impl Fn(Trouble)) -> io::Result<()> {
         let listed =
             depfile::read(&String::from_utf8_lossy(&fs::read(&self.own_depfile).unwrap_or_default()));
-        let files: Vec<_> = listed.iter().filter_map(|path| camino::absolute_utf8(path).ok()).collect();
         self.write_depfile(&listed)?;
-        if let Some(trouble) = self.store(&files, tried) {
+        if let Some(trouble) = self.store(&listed, tried) {
             complain(trouble);
         }
         Ok(())
