@@ -17,7 +17,7 @@ use super::{
     gather::Gathering, names::name_of, neighbours::Noticeboard,
 };
 use crate::{
-    priority,
+    interrupt, priority,
     protocol::{Compile, Order, Report, send},
     tree::{kill_group, remove_partial},
 };
@@ -81,7 +81,7 @@ impl Dispatcher {
                 self.look();
                 next_look = self.now() + self.policy.seconds_to_next_look();
             }
-            if held_for.is_none() && self.status.lock().halt.is_none() {
+            if held_for.is_none() && !self.is_ending() {
                 self.policy.decide(self.now()).into_iter().for_each(|action| self.act(action));
                 next_look = next_look.min(self.now() + self.policy.seconds_to_next_look());
             }
@@ -97,6 +97,11 @@ impl Dispatcher {
 
     fn now(&self) -> f64 {
         self.began.elapsed().as_secs_f64()
+    }
+
+    /// Compilers that die from now on were ended by us.
+    fn is_ending(&self) -> bool {
+        self.status.lock().halt.is_some() || interrupt::check().is_err()
     }
 
     fn count(&self, is_at: impl Fn(&Stage) -> bool) -> usize {
@@ -194,6 +199,9 @@ impl Dispatcher {
     }
 
     fn ended(&mut self, id: Id, outcome: Outcome, spent: Spent) {
+        if outcome != Outcome::Succeeded && self.is_ending() {
+            return self.forget(id);
+        }
         let now = self.now();
         let verdict = self.policy.ended(id, now, outcome, spent);
         let Some(launcher) = self.launchers.get_mut(&id) else { return };
