@@ -47,6 +47,7 @@ impl Policy {
             claim_bytes,
             bytes: 0,
             peak_bytes: 0,
+            decline: None,
             lanes: (threads, now),
             is_gamble,
             is_stopping: false,

@@ -2,7 +2,14 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{forecast::Estimate, room::THREAD_MARGIN};
+use crate::{
+    Use,
+    forecast::{Basis, Estimate},
+    room::THREAD_MARGIN,
+};
+
+/// A drop in a compile's use of CPUs or memory that is shorter than this is only a change of phase.
+const PAUSE: f64 = 1.5;
 
 /// Chosen by the caller, and rising with each offer.
 pub type Id = u64;
@@ -81,6 +88,29 @@ impl Entry {
         self.estimate.seconds * self.job.rounds(threads)
     }
 
+    pub(crate) fn observe(&mut self, now: f64, seen: Use) {
+        let Some(run) = &mut self.run else { return };
+        (run.bytes, run.peak_bytes) = (seen.bytes, run.peak_bytes.max(seen.bytes));
+        if seen.runnable >= run.lanes.0 || now - run.lanes.1 > PAUSE {
+            run.lanes = (seen.runnable.clamp(1, run.threads), now);
+        }
+        let expected = if self.estimate.basis == Basis::Measured {
+            run.claim_bytes / 10 * 9
+        } else {
+            run.claim_bytes / 2
+        };
+        // Another round of targets would bring the peak back.
+        let is_past_peak = self.job.passes <= run.threads
+            && run.peak_bytes >= expected
+            && seen.bytes < run.peak_bytes / 5 * 3;
+        let (since, most) = run.decline.map_or((now, 0), |it| (it.since, it.peak_bytes));
+        run.decline = is_past_peak.then_some(Decline {
+            since,
+            peak_bytes: most.max(seen.bytes),
+            is_lasting: now - since > PAUSE,
+        });
+    }
+
     /// CPU seconds that are still to come.
     pub(crate) fn work_left(&self, now: f64) -> f64 {
         let spent = self.run.as_ref().map_or(0.0, |run| run.invested(now));
@@ -95,6 +125,7 @@ pub(crate) struct Run {
     pub(crate) claim_bytes: u64,
     pub(crate) bytes: u64,
     pub(crate) peak_bytes: u64,
+    pub(crate) decline: Option<Decline>,
     /// The CPUs that it keeps busy, and when it was last seen to.
     pub(crate) lanes: (usize, f64),
     /// It was started on an idle CPU with less room than it was guessed to need.
@@ -102,6 +133,14 @@ pub(crate) struct Run {
     pub(crate) is_stopping: bool,
     /// It was stopped although no other compile was left to stop.
     pub(crate) was_last: bool,
+}
+
+/// A stretch in which a compile has held much less than its peak, as when `ptxas` follows `cicc`.
+#[derive(Clone, Copy)]
+pub(crate) struct Decline {
+    since: f64,
+    peak_bytes: u64,
+    is_lasting: bool,
 }
 
 impl Run {
@@ -113,9 +152,15 @@ impl Run {
         THREAD_MARGIN * self.threads as u64
     }
 
-    /// Its claim, or more once it has outgrown that.
+    /// Its claim; more once it has outgrown that, and less once its peak is behind it.
     pub(crate) fn reserved_bytes(&self) -> u64 {
-        let grown = if self.peak_bytes > self.claim_bytes { self.peak_bytes / 10 * 11 } else { 0 };
-        self.claim_bytes.max(grown) + self.margin_bytes()
+        let wanted = match self.decline {
+            Some(Decline { is_lasting: true, peak_bytes, .. }) => {
+                (peak_bytes / 4 * 5).max(self.peak_bytes / 3)
+            }
+            _ if self.peak_bytes > self.claim_bytes => self.peak_bytes / 10 * 11,
+            _ => self.claim_bytes,
+        };
+        wanted + self.margin_bytes()
     }
 }

@@ -11,8 +11,6 @@ use crate::{
 
 /// A file that is killed or exhausted this often is given up. Its last try is alone.
 pub(crate) const MOST_DEATHS: usize = 3;
-/// A gap in a compile's use of its threads that is longer than this frees their CPUs.
-const LANE_MEMORY: f64 = 1.5;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Action {
@@ -117,11 +115,7 @@ impl Policy {
 
     pub fn observe(&mut self, now: f64, reading: &Reading) {
         for (id, seen) in &reading.compiles {
-            let Some(run) = self.entries.get_mut(id).and_then(|entry| entry.run.as_mut()) else { continue };
-            (run.bytes, run.peak_bytes) = (seen.bytes, run.peak_bytes.max(seen.bytes));
-            if seen.runnable >= run.lanes.0 || now - run.lanes.1 > LANE_MEMORY {
-                run.lanes = (seen.runnable.clamp(1, run.threads), now);
-            }
+            self.entries.get_mut(id).into_iter().for_each(|entry| entry.observe(now, *seen));
         }
         (self.room, self.neighbours) = (Room::of(&self.limits, reading), reading.neighbours);
         self.note_room();

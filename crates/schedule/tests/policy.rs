@@ -197,6 +197,28 @@ fn files_that_can_finish_before_the_deadline_go_first() {
 }
 
 #[test]
+fn a_compile_that_is_past_its_peak_makes_room_unless_more_targets_follow() {
+    let starts_beside = |passes: usize, mibs: [u64; 3]| {
+        let files = [file("first", 6000, 200.0, passes), file("second", 4000, 10.0, 1)];
+        let reading = |mib: u64| Reading {
+            compiles: [(0, Use { bytes: mib * MIB, runnable: 1 })].into(),
+            available_bytes: 64 * GIB,
+            ..Reading::default()
+        };
+        let mut policy = Policy::new(limits(2, 8 * GIB), history(&files), &reading(0));
+        (0..).zip(files).for_each(|(id, file)| policy.offer(id, file.job));
+        assert!(matches!(policy.decide(0.0)[..], [Action::Start { id: 0, threads: 1, .. }]));
+        [60.0, 61.0, 65.0].into_iter().zip(mibs).position(|(now, mib)| {
+            policy.observe(now, &reading(mib));
+            !policy.decide(now).is_empty()
+        })
+    };
+    assert_eq!(starts_beside(1, [6000, 1000, 2000]), Some(2));
+    assert_eq!(starts_beside(2, [6000, 1000, 2000]), None);
+    assert_eq!(starts_beside(1, [3000, 1000, 1000]), None);
+}
+
+#[test]
 fn a_lone_file_waits_out_the_builds_other_work_but_not_again_and_again() {
     let reading = |used_mib: u64, other_mib: u64| Reading {
         compiles: [(0, Use { bytes: used_mib * MIB, runnable: 1 })].into(),

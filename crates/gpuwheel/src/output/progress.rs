@@ -13,11 +13,14 @@ const QUIET_FOR: Duration = Duration::from_secs(5);
 const HEARTBEAT: Duration = Duration::from_secs(60);
 /// Links and copies that a build system counts, but offers only at the end.
 const LAST_STEPS: usize = 4;
+const MANY: usize = 8;
 
 pub(crate) struct Progress<'a> {
     console: &'a Console,
     /// The number of source files, until the build system gives a better one.
     estimate: usize,
+    /// How many compiles the build system may offer at once.
+    may_offer: usize,
     ninja_remaining: Option<usize>,
     first_compile: Option<Instant>,
     done: usize,
@@ -27,10 +30,11 @@ pub(crate) struct Progress<'a> {
 }
 
 impl<'a> Progress<'a> {
-    pub(crate) fn new(console: &'a Console, estimate: usize) -> Self {
+    pub(crate) fn new(console: &'a Console, estimate: usize, may_offer: usize) -> Self {
         Self {
             console,
             estimate,
+            may_offer,
             ninja_remaining: None,
             first_compile: None,
             done: 0,
@@ -50,6 +54,10 @@ impl<'a> Progress<'a> {
         let &Status { finished: done, cached, ref running, memory_bytes, .. } = status;
         if !running.is_empty() {
             self.first_compile.get_or_insert_with(Instant::now);
+        }
+        // A parallel build system that offers fewer than it may has offered all.
+        if (MANY..self.may_offer).contains(&status.offered) {
+            self.estimate = done + status.offered;
         }
         let total = self
             .ninja_remaining

@@ -36,7 +36,8 @@ pub(super) fn watch<T>(
     let live_log = session.log.tail()?;
     let governor = supervision::start(session, plan, journal)?;
     supervision::direct(&mut variables, plan, &governor);
-    let progress = Progress::new(session.console, session.project.sources.compile_units);
+    let progress =
+        Progress::new(session.console, session.project.sources.compile_units, plan.scheduling.offered_jobs);
     let mut monitor = Monitor { session, plan, governor, progress, live_log };
     let outcome = build(variables, &mut monitor);
     let mut account = supervision::finish(session, monitor.governor)?;

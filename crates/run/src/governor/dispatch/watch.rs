@@ -44,7 +44,8 @@ impl Dispatcher {
         let bypass = self.bypass_in(&count, budget_bytes).map(|program| Halt::Bypassed { program });
         let mut status = self.status.lock();
         status.running = running;
-        (status.offered, status.seconds_left) = (self.launchers.len(), self.policy.seconds_left(now));
+        (status.offered, status.seconds_left) =
+            (self.count(|stage| !matches!(stage, Stage::Done)), self.policy.seconds_left(now));
         status.memory_bytes = used_bytes;
         status.peak_memory_bytes = status.peak_memory_bytes.max(used_bytes);
         status.saw_outsiders |= !count.strays.is_empty()
