@@ -23,11 +23,14 @@ enum Rank {
 
 impl Policy {
     pub(crate) fn by_urgency(&self, now: f64, horizon: f64) -> Vec<(Id, &Entry)> {
-        let (scout, mix) = (self.scout(), self.mix(now));
+        let (scout, (left, running)) = (self.scout(), self.mix(now));
+        let is_short = left * self.limits.cpus as f64 > self.room.to_admit as f64 / 2.0;
         let urgency = |id: Id, entry: &Entry| {
             let (seconds, bytes) = (entry.seconds(entry.job.min_threads), entry.thread_bytes() as f64);
             let misses_deadline = entry.estimate.basis >= Basis::Partial
                 && self.limits.deadline.is_some_and(|end| now + entry.seconds(entry.job.max_threads) > end);
+            // A guess is not worth leaving a long file for, unless memory is short.
+            let may_balance = is_short || entry.estimate.basis == Basis::Measured;
             match entry.job.kind {
                 _ if self.is_starved(entry) => (Rank::Starved, 0.0),
                 Kind::Link | Kind::Probe => (Rank::Blocking, 0.0),
@@ -35,9 +38,7 @@ impl Policy {
                 _ if seconds >= horizon * 0.7 => (Rank::Critical, seconds),
                 _ if Some(id) == scout => (Rank::Critical, 0.0),
                 _ if bytes > self.room.to_admit as f64 / 4.0 => (Rank::Bulky, seconds * bytes),
-                _ if mix.is_some_and(|(left, running)| (bytes >= left) == (running <= left)) => {
-                    (Rank::Balancing, seconds)
-                }
+                _ if may_balance && (bytes >= left) == (running <= left) => (Rank::Balancing, seconds),
                 _ => (Rank::Ordinary, seconds),
             }
         };
@@ -74,14 +75,13 @@ impl Policy {
         (is_known && !self.entries.is_empty()).then(|| ends.fold(self.horizon(now), f64::max))
     }
 
-    /// When memory is short: what a thread needs on average in the work that is left, and in what runs.
+    /// What a thread needs on average in the work that is left, and in what runs.
     /// Keeping the two alike avoids a heavy phase with idle CPUs, and then a light one with idle memory.
-    fn mix(&self, now: f64) -> Option<(f64, f64)> {
+    fn mix(&self, now: f64) -> (f64, f64) {
         let (work, byte_seconds) = self.left(now);
         let threads: usize = self.runs().map(|(_, _, run)| run.threads).sum();
         let claimed: u64 = self.runs().map(|(_, _, run)| run.claim_bytes).sum();
-        let is_short = byte_seconds / work * self.limits.cpus as f64 > self.room.to_admit as f64 / 2.0;
-        is_short.then(|| (byte_seconds / work, claimed as f64 / threads.max(1) as f64))
+        (byte_seconds / work, claimed as f64 / threads.max(1) as f64)
     }
 
     /// CPU seconds, and memory × time.
