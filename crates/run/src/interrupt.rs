@@ -17,7 +17,7 @@ static DEADLINE: Mutex<Option<Instant>> = Mutex::new(None);
 
 /// The earliest of several deadlines holds. A part of it is kept back, to end processes and remove files.
 pub fn stop_within(limit: Duration, of: Instant) {
-    let to_stop = (limit / 100).clamp(Duration::from_secs(2), Duration::from_secs(30)).min(limit / 5);
+    let to_stop = (limit / 50).clamp(Duration::from_secs(6), Duration::from_secs(60)).min(limit / 5);
     let end = of + limit - to_stop;
     let mut deadline = DEADLINE.lock().unwrap_or_else(PoisonError::into_inner);
     *deadline = Some(deadline.map_or(end, |earlier| earlier.min(end)));
