@@ -83,8 +83,7 @@ fn show(cache: &Cache, max_bytes: u64, console: &Console) {
 }
 
 fn clean(cache: &Cache, shelves: &[Shelf], console: &Console) -> Result<()> {
-    let mut dirs: Vec<_> =
-        shelves.iter().map(|shelf| cache.shelf(*shelf)).filter(|dir| dir.exists()).collect();
+    let dirs: Vec<_> = shelves.iter().map(|shelf| cache.shelf(*shelf)).filter(|dir| dir.exists()).collect();
     // With a folder such as the home folder as cache, `downloads` may be the user's own.
     let is_ours = |path: &&camino::Utf8PathBuf| {
         let mut shelves = PARTS.iter().flat_map(|(.., shelves)| *shelves).chain(&[Shelf::Projects]);
@@ -108,12 +107,12 @@ fn clean(cache: &Cache, shelves: &[Shelf], console: &Console) -> Result<()> {
             console.note("waiting", "another gpuwheel is using the cache");
         })?;
         let mut seen = HashSet::new();
-        for dir in dirs.drain(..) {
+        let kept = cache.shelf(Shelf::Projects);
+        fs_err::create_dir_all(&kept)?;
+        for dir in dirs {
             freed += disk_bytes(&dir, &mut seen);
             // Out of the way first: an entry that is half removed would still count as whole.
-            let bin = tempfile::Builder::new()
-                .prefix("removed-")
-                .tempdir_in(make(&cache.shelf(Shelf::Projects))?)?;
+            let bin = tempfile::Builder::new().prefix("removed-").tempdir_in(&kept)?;
             fs_err::rename(dir, bin.path().join("shelf"))?;
             bin.close()?;
         }
@@ -121,10 +120,6 @@ fn clean(cache: &Cache, shelves: &[Shelf], console: &Console) -> Result<()> {
     console.note("removed", &human(freed));
     console.result(json!({ "removed_bytes": freed }), "");
     Ok(())
-}
-
-fn make(dir: &Utf8Path) -> Result<&Utf8Path> {
-    Ok(fs_err::create_dir_all(dir).map(|()| dir)?)
 }
 
 /// A file with several hard links counts where it is met first.

@@ -40,9 +40,13 @@ pub(super) fn setup(
         session.provisioner().build_environment(&plan.build_requires, plan.torch.as_ref())?;
         shell_variables(&session, &plan)
     })?;
-    if editable && let Err(error) = install_editable(&session, &plan) {
+    if editable && let Err(error) = install_editable(&session, &plan, variables.clone()) {
         supervision::learn_bypass(&mut session, error)?;
-        install_editable(&session, &Plan { gpus_for_torch: Vec::new(), ..session.plan()? })?;
+        install_editable(
+            &session,
+            &Plan { gpus_for_torch: Vec::new(), ..session.plan()? },
+            variables.clone(),
+        )?;
     }
     console.note("next", &format!("eval \"$({})\"", env_command()));
     let (env, unset) = differences(&plan, &variables);
@@ -113,10 +117,9 @@ fn differences(plan: &Plan, wanted: &Variables) -> (BTreeMap<String, String>, Ve
     (set.collect(), gone.map(|(name, _)| name.to_owned()).collect())
 }
 
-fn install_editable(session: &Session, plan: &Plan) -> Result<()> {
+fn install_editable(session: &Session, plan: &Plan, mut variables: Variables) -> Result<()> {
     let mut ledger = session.ledger()?;
     let mut settings = plan.config_settings.clone();
-    let mut variables = shell_variables(session, plan)?;
     let is_meson = session.project.backend == "mesonpy";
     let journal = if is_meson {
         // Meson rebuilds from this folder at every import, so no ledger may clear it.
