@@ -12,7 +12,7 @@ use std::{collections::BTreeSet, fs::File};
 use anyhow::{Context, Result};
 use camino::{Utf8Path, Utf8PathBuf};
 use gpuwheel_host::{Cache, Host, Query, Shelf, Variables};
-use gpuwheel_model::fingerprint;
+use gpuwheel_model::{Secrets, fingerprint};
 use gpuwheel_plan::{Need, config::Config};
 use gpuwheel_provision::{Found, OnWait, Provisioner};
 use gpuwheel_run::Log;
@@ -44,6 +44,8 @@ struct Quietly;
 
 impl OnWait for Quietly {
     fn waiting_for(&self, _what: &str) {}
+
+    fn damaged(&self, _file: &Utf8Path) {}
 }
 
 fn supply(packages: &[&str], need: fn(String, Utf8PathBuf, Vec<String>) -> Need) -> Result<Utf8PathBuf> {
@@ -56,7 +58,7 @@ fn supply(packages: &[&str], need: fn(String, Utf8PathBuf, Vec<String>) -> Need)
     );
     let provisioner = Provisioner {
         cache: &cache,
-        log: &Log::new(&cache.shelf(Shelf::Logs)),
+        log: &Log::new(&cache.shelf(Shelf::Logs), Secrets::default()),
         python,
         variables: &host.variables,
         offline: false,

@@ -5,7 +5,7 @@ const BELL: u8 = 0x07;
 /// What becomes of the escape character when a log is copied.
 const SPELT_ESCAPES: [&str; 6] = ["^[", "␛", "←", "\u{fffd}", "\\x1b", "\\033"];
 
-/// Replaces `plain` with `line`, less its escape sequences.
+/// Replaces `plain` with `line`, less its escape sequences and with ordinary spaces.
 pub(crate) fn strip_escapes(line: &[u8], plain: &mut Vec<u8>) {
     plain.clear();
     let mut rest = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
@@ -25,6 +25,26 @@ pub(crate) fn strip_escapes(line: &[u8], plain: &mut Vec<u8>) {
         rest = &rest[length..];
     }
     plain.extend_from_slice(rest);
+    if !plain.is_ascii() {
+        replace_odd_spaces(plain);
+    }
+}
+
+/// Web pages and chats turn spaces into no-break ones, and add invisible ones at which a line may wrap.
+fn replace_odd_spaces(line: &mut Vec<u8>) {
+    let mut plain = Vec::with_capacity(line.len());
+    for chunk in line.utf8_chunks() {
+        for c in chunk.valid().chars() {
+            match c {
+                '\u{a0}' | '\u{2000}'..='\u{200a}' | '\u{202f}' | '\u{205f}' => plain.push(b' '),
+                '\u{ad}' | '\u{200b}' | '\u{2060}' | '\u{feff}' => {}
+                _ => plain.extend_from_slice(c.encode_utf8(&mut [0; 4]).as_bytes()),
+            }
+        }
+        // Windows' western code page has the no-break space as this one byte.
+        plain.extend_from_slice(if chunk.invalid() == [0xa0] { b" " } else { chunk.invalid() });
+    }
+    *line = plain;
 }
 
 fn sequence_length(text: &[u8]) -> usize {

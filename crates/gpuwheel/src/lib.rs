@@ -8,15 +8,11 @@ mod output;
 mod session;
 mod tasks;
 
-use std::{
-    env,
-    process::{ExitCode, Termination},
-};
+use std::process::{ExitCode, Termination};
 
 use clap::ArgMatches;
 use gpuwheel_host::Variables;
 use gpuwheel_model::{Cause, Failure};
-use serde_json::json;
 
 use crate::{
     cli::{Invocation, NoSubcommands, Task},
@@ -64,7 +60,10 @@ pub fn main_with<C: clap::Subcommand, T: Termination>(run: impl FnOnce(C) -> T) 
             run_task(*task, &matches, &Console::new(output, &Variables::of_process()))
         }
         Ok(Invocation::Adopters(subcommand)) => run(subcommand).report(),
-        Err(error) => report_usage(&error),
+        Err(error) => {
+            output::print_usage(&error);
+            ExitCode::from(error.exit_code() as u8)
+        }
     }
 }
 
@@ -79,20 +78,10 @@ fn run_task(task: Task, matches: &ArgMatches, console: &Console) -> ExitCode {
     ExitCode::from(failure.exit as u8)
 }
 
-fn report_usage(error: &clap::Error) -> ExitCode {
-    let _ = error.print();
-    if error.use_stderr() && env::args_os().any(|arg| arg == "--json") {
-        output::print_json(
-            json!({ "error": { "cause": Cause::BadUsage, "message": error.to_string().trim() } }),
-        );
-    }
-    ExitCode::from(error.exit_code() as u8)
-}
-
 /// What is not a planned failure is a file or process operation that went wrong.
 fn as_failure(error: anyhow::Error) -> Failure {
     error.downcast().unwrap_or_else(|error| {
-        let (cause, remedy) = match gpuwheel_provision::is_disk_full(&error) {
+        let (cause, remedy) = match gpuwheel_model::is_disk_full(error.chain()) {
             true => (
                 Cause::DiskFull,
                 "Free some space, or point the temporary folder and --cache-dir at a larger volume.",

@@ -68,7 +68,6 @@ struct Receipt<T> {
     value: T,
 }
 
-const RECEIPT_FILE: &str = "gpuwheel-entry.json";
 const RECEIPT_SCHEMA: u32 = 1;
 
 #[derive(Clone, Debug)]
@@ -80,6 +79,9 @@ pub struct Cache {
 impl Cache {
     /// Builds share a lock on this file, and cleaning needs it alone.
     pub const IN_USE: &str = "in-use.lock";
+    /// Says that gpuwheel keeps its cache in this folder.
+    pub const MARK: &str = "gpuwheel-cache.txt";
+    pub const RECEIPT_FILE: &str = "gpuwheel-entry.json";
 
     /// A cache on this machine.
     pub fn new(root: Utf8PathBuf) -> Self {
@@ -113,17 +115,28 @@ impl Cache {
         self.os.join(self.shelf(shelf), name)
     }
 
+    /// The file that is locked while the entry at `dir` is made. It is there before the entry, and stays.
+    pub fn lock_of(dir: &Utf8Path) -> Utf8PathBuf {
+        format!("{dir}.lock").into()
+    }
+
+    /// Whether gpuwheel made `dir` as an entry, complete or not.
+    pub fn is_entry(dir: &Utf8Path) -> bool {
+        dir.join(Self::RECEIPT_FILE).is_file()
+            || Self::lock_of(dir).metadata().is_ok_and(|lock| lock.len() == 0)
+    }
+
     /// The value recorded with the entry at `dir`, if the entry is complete.
     pub fn receipt<T: DeserializeOwned>(dir: &Utf8Path) -> Option<T> {
         let receipt: Receipt<T> =
-            serde_json::from_slice(&std::fs::read(dir.join(RECEIPT_FILE)).ok()?).ok()?;
+            serde_json::from_slice(&std::fs::read(dir.join(Self::RECEIPT_FILE)).ok()?).ok()?;
         (receipt.schema == RECEIPT_SCHEMA && Os::THIS.is_same(&receipt.dir, dir)).then_some(receipt.value)
     }
 
     /// The path and content of the file that marks the entry at `dir` complete.
     pub fn receipt_for(dir: &Utf8Path, value: &impl Serialize) -> serde_json::Result<(Utf8PathBuf, Vec<u8>)> {
         let receipt = Receipt { schema: RECEIPT_SCHEMA, dir: dir.to_owned(), value };
-        Ok((dir.join(RECEIPT_FILE), serde_json::to_vec(&receipt)?))
+        Ok((dir.join(Self::RECEIPT_FILE), serde_json::to_vec(&receipt)?))
     }
 
     pub fn stock(&self) -> BTreeMap<String, Stocked> {

@@ -8,6 +8,7 @@ mod cgroup;
 pub mod compiler;
 pub mod cuda;
 mod found_by;
+mod indexes;
 pub mod project;
 pub mod python;
 pub mod report;
@@ -33,6 +34,7 @@ use serde::{Deserialize, Serialize};
 pub use ask::{ask, children, stamp};
 pub use cache::{Cache, Shelf, Stocked};
 pub use found_by::{FoundBy, Rejected};
+pub use indexes::{Indexes, uv_config_files};
 pub use resources::{Cpus, Limit, Memory, MemoryGauge};
 pub use user_file::{read_text, read_toml};
 pub use variables::Variables;
@@ -73,6 +75,8 @@ pub struct Host {
     /// What the cache already holds, by entry name.
     #[serde(default)]
     pub provisioned: BTreeMap<String, Stocked>,
+    #[serde(skip)]
+    pub indexes: Indexes,
     /// Their system decides how they are read, so [`Self::from_json`] does it.
     #[serde(skip_deserializing)]
     pub variables: Variables,
@@ -140,6 +144,7 @@ impl Host {
             cpus,
             rocm: rocm::find(query.toolkit, python.as_ref(), &variables),
             xpu: xpu::find(query.toolkit, python.as_ref(), &variables),
+            indexes: Indexes::read(&variables, python.as_ref()),
             python,
             compilers,
             cross_compilers,

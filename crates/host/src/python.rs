@@ -1,7 +1,7 @@
 //! The Python that a wheel is built for.
 
 use camino::{Utf8Path, Utf8PathBuf};
-use gpuwheel_model::{Os, Version};
+use gpuwheel_model::{Markers, Os, Version};
 use serde::{Deserialize, Serialize};
 
 use crate::{Variables, ask, torch::Torch};
@@ -32,6 +32,10 @@ pub struct Python {
 impl Python {
     pub fn minor_version(&self) -> Option<Version> {
         Version::find_in(&self.version)
+    }
+
+    pub fn markers(&self, os: Os) -> Markers {
+        Markers::new(os, &self.machine, &self.version, &self.abi)
     }
 
     /// The folder of its environment or installation.

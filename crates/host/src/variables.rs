@@ -194,7 +194,7 @@ impl Variables {
         let has = |name: &str, parts: &[&str]| parts.iter().any(|part| name.to_uppercase().contains(part));
         let steers =
             |name: &str| WHOLE.contains(&name) || self.search_paths().contains(&name) || has(name, &PARTS);
-        self.iter().filter(|(name, _)| steers(name) && !secrets::is_suggested_by(name)).collect()
+        self.iter().filter(|(name, _)| steers(name) && !secrets::is_secret_name(name)).collect()
     }
 }
 

@@ -1,17 +1,17 @@
 //! The value of `--arch`.
 
-use std::{collections::BTreeMap, str::FromStr, sync::LazyLock};
+use std::str::FromStr;
 
 use crate::{
     Target, Vendor,
     cuda::{self, ArchRequest},
+    gpu_names,
     rocm::Gfx,
     text, xpu,
 };
 
-/// Spaces separate entries, but people also write "RTX 4090", "Strix Halo" and "9.0 +PTX".
-const JOINED_TO_NEXT: [&str; 7] = ["rtx ", "gtx ", "rx ", "arc ", "pro ", "max ", "flex "];
-const JOINED_TO_LAST: [&str; 4] = [" +", " lake", " halo", " point"];
+/// Quotes survive cmd's `set` and Docker's `--env-file`, and people paste lists with their brackets.
+const IGNORED: [char; 10] = ['"', '\'', '“', '”', '‘', '’', '[', ']', '(', ')'];
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ArchList {
@@ -22,20 +22,6 @@ pub struct ArchList {
     /// `native+PTX`.
     pub native_ptx: bool,
 }
-
-static NAMES: LazyLock<BTreeMap<String, Vec<Target>>> = LazyLock::new(|| {
-    let generations = cuda::generations()
-        .map(|(name, requests)| (name.to_owned(), requests.into_iter().map(Target::Cuda).collect()));
-    let mut names: BTreeMap<_, _> = generations.collect();
-    for (product, target) in Target::products() {
-        let whole = product.to_lowercase().replace(' ', "");
-        let without_brand = ["rtx", "arcpro", "arc"].iter().find_map(|brand| whole.strip_prefix(brand));
-        let short = without_brand.filter(|rest| rest.starts_with(['a', 'b'])).map(str::to_owned);
-        names.extend(short.into_iter().chain([whole]).map(|name| (name, vec![target])));
-    }
-    names.insert("metal".to_owned(), vec![Target::Metal]);
-    names
-});
 
 impl ArchList {
     /// The vendor that the list implies; `native` alone implies none.
@@ -52,21 +38,35 @@ impl ArchList {
         targets
     }
 
-    fn add(&mut self, word: &str) -> Result<(), String> {
-        let (name, ptx) = cuda::split_ptx(word);
-        if name == "native" {
-            self.native = true;
-            self.native_ptx |= ptx;
-            return Ok(());
+    /// Adds the entry that `words` begin with, and returns how many of them it takes.
+    fn add(&mut self, words: &[&str]) -> Result<usize, String> {
+        // `+PTX` ends an entry.
+        let mut names = Vec::new();
+        for word in words {
+            let (name, ptx) = cuda::split_ptx(word);
+            names.push(name);
+            if ptx {
+                break;
+            }
         }
-        let named = NAMES.get(&name.replace(['-', '_'], "")).cloned();
-        self.targets.extend(named.map_or_else(|| spelt_out(name).map(|it| vec![it]), Ok)?);
+        let named = gpu_names::read(&names);
+        let length = named.map_or(1, |(_, length)| length);
+        let (word, ptx) = (words[length - 1], cuda::split_ptx(words[length - 1]).1);
+        match named {
+            Some((targets, _)) => self.targets.extend(targets),
+            None if names[0] == "native" => {
+                self.native = true;
+                self.native_ptx |= ptx;
+                return Ok(1);
+            }
+            None => self.targets.push(spelt_out(names[0]).map_err(|problem| unknown(problem, &names))?),
+        }
         match self.targets.last_mut() {
             Some(Target::Cuda(request)) => request.ptx |= ptx,
             _ if ptx => return Err(format!("`{word}`: only CUDA has PTX")),
             _ => {}
         }
-        Ok(())
+        Ok(length)
     }
 }
 
@@ -78,21 +78,34 @@ fn spelt_out(name: &str) -> Result<Target, String> {
             None => Ok(Target::Rocm(gfx)),
         };
     }
-    name.parse().map(Target::Xpu).or_else(|_| name.parse().map(Target::Cuda)).map_err(|problem| {
-        let known = NAMES.keys().map(String::as_str).chain(xpu::devices()).chain(["native", "spir64"]);
-        problem + &text::did_you_mean(name, known)
-    })
+    name.parse().map(Target::Xpu).or_else(|_| name.parse().map(Target::Cuda))
+}
+
+/// A name of several words gets no guess, since a GPU with a similar name is often of another generation.
+fn unknown(problem: String, words: &[&str]) -> String {
+    let first = words[0];
+    if words.len() > 1 && first.chars().all(char::is_alphabetic) {
+        return format!(
+            "`{}` is not a known GPU; give its architecture, such as the 8.9 that `nvidia-smi --query-gpu=compute_cap --format=csv` prints",
+            words.join(" ")
+        );
+    }
+    problem + &text::did_you_mean(first, gpu_names::known().chain(xpu::devices()).chain(["native", "spir64"]))
 }
 
 impl FromStr for ArchList {
     type Err = String;
 
     fn from_str(given: &str) -> Result<Self, String> {
-        let marks = JOINED_TO_NEXT.iter().chain(&JOINED_TO_LAST);
-        let joined = marks.fold(given.to_lowercase(), |text, mark| text.replace(mark, mark.trim()));
+        let plain = given.to_lowercase().replace(IGNORED, " ").replace(" +", "+");
         let mut list = Self::default();
-        let words = joined.split(|c: char| c == ';' || c == ',' || c.is_whitespace());
-        words.filter(|word| !word.is_empty()).try_for_each(|word| list.add(word))?;
+        for entry in plain.split([';', ',', '\n']) {
+            let words: Vec<_> = entry.split_whitespace().collect();
+            let mut done = 0;
+            while done < words.len() {
+                done += list.add(&words[done..])?;
+            }
+        }
         list.targets = Self::merge(list.targets);
         match list.targets[..] {
             [first, .., last] if first.vendor() != last.vendor() => Err(format!(
@@ -132,6 +145,50 @@ mod tests {
             "gfx90a:xnack- gfx942 gfx1100 gfx11-generic"
         );
         assert_eq!(codes("Max 1550, B580 intel_gpu_mtl_h SPIR64"), "spir64 bmg mtl-h pvc");
+    }
+
+    #[test]
+    fn reads_names_as_tools_print_them_and_as_people_type_them() {
+        for (expected, names) in [
+            ("sm_70", "Tesla V100-SXM2-16GB|Tesla V100S-PCIE-32GB|NVIDIA TITAN V"),
+            (
+                "sm_75",
+                "Tesla T4|nvidia-tesla-t4|Quadro RTX 6000|NVIDIA GeForce GTX 1660 SUPER|2080Ti|GeForce RTX 2080 with Max-Q Design",
+            ),
+            (
+                "sm_80",
+                "A100-80GB|NVIDIA A100 80GB PCIe|A100 (80 GB)|NVIDIA A100-SXM4-40GB MIG 1g.5gb|GRID A100-4C",
+            ),
+            (
+                "sm_86",
+                "NVIDIA GeForce RTX 3090|NVIDIA RTX A2000 12GB|NVIDIA GeForce RTX 3050 Ti Laptop GPU|NVIDIA\u{a0}A10G",
+            ),
+            ("sm_87", "Orin (nvgpu)|Jetson AGX Orin|Jetson Orin Nano|Ampere+Tegra"),
+            (
+                "sm_89",
+                "4090|RTX 4070 Ti|rtx4070ti|NVIDIA RTX 6000 Ada Generation|NVIDIA GeForce RTX 4090 D|NVIDIA L40S",
+            ),
+            ("sm_90", "NVIDIA H100|NVIDIA H100 80GB HBM3|NVIDIA H200 NVL|NVIDIA GH200 480GB|NVIDIA H20-3e"),
+            ("sm_120", "RTX 5050|RTX PRO 6000|NVIDIA RTX PRO 6000 Blackwell Max-Q Workstation Edition"),
+            ("sm_121", "DGX Spark|NVIDIA GB10"),
+            (
+                "sm_80 sm_86",
+                "\"8.0;8.6\"|'8.0 8.6'|[8.0, 8.6]|['8.0', '8.6']|“8.0;8.6”|NVIDIA A100 NVIDIA A10|A100 86",
+            ),
+            ("sm_80 sm_90 compute_90", "NVIDIA A100\r\nNVIDIA H100 PCIe+PTX\r\n"),
+            ("gfx1100", "AMD Radeon RX 7900 XTX|AMD Radeon PRO W7900"),
+            ("gfx942", "AMD Instinct MI300X"),
+            ("dg2", "Intel(R) Arc(TM) A770 Graphics"),
+            ("pvc", "Intel(R) Data Center GPU Max 1550"),
+        ] {
+            names.split('|').for_each(|name| assert_eq!(codes(name), expected, "{name}"));
+        }
+        for ambiguous in ["RTX 6000", "NVIDIA", "RTX 7090", "A100-banana"] {
+            assert!(
+                ambiguous.parse::<ArchList>().is_err_and(|it| !it.contains("did you mean")),
+                "{ambiguous}"
+            );
+        }
     }
 
     #[test]

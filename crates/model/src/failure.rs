@@ -1,6 +1,6 @@
 //! Failures as users and scripts see them: an exit code, a cause and a remedy.
 
-use std::fmt;
+use std::{error::Error, fmt, io};
 
 use serde::{Deserialize, Serialize};
 
@@ -32,8 +32,11 @@ pub enum Cause {
     DiskFull,
     DownloadFailed,
     HostCompiler,
+    ImportFailed,
+    InternalError,
     Interrupted,
     IoError,
+    LeakedSecret,
     LockMismatch,
     MissingHeader,
     MissingLibrary,
@@ -43,6 +46,7 @@ pub enum Cause {
     NoDeviceCode,
     OutOfMemory,
     PathTooLong,
+    RequirementConflict,
     SiblingMismatch,
     StaleBuild,
     StaleWorkflow,
@@ -51,6 +55,7 @@ pub enum Cause {
     ToolkitMismatch,
     ToolkitNotFound,
     TorchAbi,
+    UndefinedSymbol,
     UnsupportedArch,
     WheelsDiffer,
     WrongRecord,
@@ -71,6 +76,7 @@ impl Cause {
             | Self::MissingLibrary
             | Self::MissingTool
             | Self::MsvcSetup
+            | Self::RequirementConflict
             | Self::ToolkitMismatch
             | Self::ToolkitNotFound
             | Self::TorchAbi
@@ -78,8 +84,11 @@ impl Cause {
             Self::OutOfMemory => Exit::OutOfMemory,
             Self::BadSearchPath
             | Self::BundledDriver
+            | Self::ImportFailed
+            | Self::LeakedSecret
             | Self::NoDeviceCode
             | Self::TooLarge
+            | Self::UndefinedSymbol
             | Self::WrongRecord
             | Self::WrongTag => Exit::ChecksFailed,
             Self::Deadline => Exit::Deadline,
@@ -88,6 +97,7 @@ impl Cause {
             | Self::BuildIsolation
             | Self::CompilerCrash
             | Self::DiskFull
+            | Self::InternalError
             | Self::IoError
             | Self::PathTooLong
             | Self::StaleBuild
@@ -123,4 +133,11 @@ impl fmt::Display for Failure {
     }
 }
 
-impl std::error::Error for Failure {}
+impl Error for Failure {}
+
+/// Whether one of an error's `causes` is a full volume, a quota or a limit on the size of files.
+pub fn is_disk_full<'a>(causes: impl IntoIterator<Item = &'a (dyn Error + 'static)>) -> bool {
+    use io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
+    let mut errors = causes.into_iter().filter_map(|it| it.downcast_ref::<io::Error>());
+    errors.any(|error| matches!(error.kind(), StorageFull | QuotaExceeded | FileTooLarge))
+}

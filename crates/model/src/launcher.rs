@@ -79,6 +79,9 @@ pub struct CudaLaunch {
     /// The toolkit's own nvcc, outside the view.
     pub nvcc: Utf8PathBuf,
     pub requests: Vec<ArchRequest>,
+    /// Set when nobody named a GPU, so that the requests are only for files without targets of their own.
+    #[serde(default)]
+    pub requests_are_defaults: bool,
     /// The `sm_` numbers that this nvcc can compile.
     pub supported: Vec<u16>,
     /// Whether its C++ library refuses MSVC's traditional preprocessor.

@@ -50,6 +50,15 @@ pub fn file_url(path: &Utf8Path) -> String {
     format!("file:///{}", path.as_str().trim_start_matches('/').bytes().map(escaped).collect::<String>())
 }
 
+/// The path that a `file://` URL names.
+pub fn path_of_url(url: &str) -> Option<Utf8PathBuf> {
+    let path = url.strip_prefix("file://")?;
+    let path = path.strip_prefix("localhost").unwrap_or(path);
+    // As in `file:///C:/project`.
+    let path = path.strip_prefix('/').filter(|_| cfg!(windows)).unwrap_or(path);
+    Some(percent_encoding::percent_decode_str(path).decode_utf8_lossy().into_owned().into())
+}
+
 fn is_plain(path: &Utf8Path) -> bool {
     path.as_str().chars().all(|c| c.is_ascii_graphic() && !",;%&^()".contains(c))
 }

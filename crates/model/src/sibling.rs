@@ -20,8 +20,7 @@ pub struct Sibling {
 impl Sibling {
     /// Whether `requirement`, which names it, admits its version. `1.0.dev5` is on its way to 1.0, and counts as that too.
     pub fn is_in_range(&self, requirement: &str) -> bool {
-        let rest = text::split_requirement(requirement).1.split(';').next().unwrap_or_default();
-        let range = rest.split_once(']').map_or(rest, |it| it.1).trim_matches([' ', '(', ')']);
+        let range = text::version_range(requirement);
         let Ok(range) = range.parse::<VersionSpecifiers>() else { return range.starts_with('@') };
         range.contains(&self.version) || self.version.is_dev() && range.contains(&self.version.only_release())
     }

@@ -57,29 +57,21 @@ pub fn split_requirement(requirement: &str) -> (String, &str) {
     (normalize_name(name), rest.trim_start())
 }
 
+/// The `>=1,<2` of `a[x] (>=1,<2); marker`. It is empty for a requirement on any version.
+pub fn version_range(requirement: &str) -> &str {
+    let rest = split_requirement(requirement).1.split(';').next().unwrap_or_default();
+    rest.split_once(']').map_or(rest, |it| it.1).trim_matches([' ', '(', ')'])
+}
+
 /// Whether a requirement's marker names an extra.
 pub fn is_for_an_extra(requirement: &str) -> bool {
     let marker = requirement.split_once(';').unwrap_or_default().1;
     marker.split(|c: char| !c.is_ascii_alphanumeric() && !"_\"'".contains(c)).any(|word| word == "extra")
 }
 
-/// Hides the user name and password of every URL in `text`.
-pub fn redact(text: &str) -> String {
-    let mut pieces = text.split("://");
-    let mut shown = pieces.next().unwrap_or_default().to_owned();
-    for piece in pieces {
-        let authority = piece.split(['/', ' ']).next().unwrap_or_default();
-        shown += &match authority.rfind('@') {
-            Some(at) => format!("://***{}", &piece[at..]),
-            None => format!("://{piece}"),
-        };
-    }
-    shown
-}
-
-/// The URLs in a value of ccache's remote storage. The settings after each may hold tokens.
-pub fn redact_storage(value: &str) -> String {
-    join(value.split([' ', '|']).filter(|word| word.contains(":/") && !word.contains('=')).map(redact), " ")
+/// The URLs in a value of ccache's remote storage, without the settings that follow each.
+pub fn storage_urls(value: &str) -> String {
+    join(value.split([' ', '|']).filter(|word| word.contains(":/") && !word.contains('=')), " ")
 }
 
 /// UTF-8, or the UTF-16 that Windows PowerShell and MSBuild write, without its byte-order mark.
@@ -108,15 +100,9 @@ mod tests {
     }
 
     #[test]
-    fn hides_credentials_but_not_revisions() {
-        assert_eq!(redact("git+https://me:p@ss@example.com/a@v1"), "git+https://***@example.com/a@v1");
-        assert_eq!(redact("https://example.com/a@v1"), "https://example.com/a@v1");
-    }
-
-    #[test]
     fn hides_a_stores_settings() {
         let value = "http://h/c|bearer-token=x redis://p@h read-only @header=A=y";
-        assert_eq!(redact_storage(value), "http://h/c redis://***@h");
+        assert_eq!(storage_urls(value), "http://h/c redis://p@h");
     }
 
     #[test]

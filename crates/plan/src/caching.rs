@@ -21,12 +21,12 @@ pub struct ObjectCache {
     pub need: Option<Need>,
     pub dir: Utf8PathBuf,
     pub max_bytes: u64,
-    #[serde(serialize_with = "without_password")]
+    #[serde(serialize_with = "without_settings")]
     pub remote: Option<String>,
 }
 
-fn without_password<S: Serializer>(url: &Option<String>, serializer: S) -> Result<S::Ok, S::Error> {
-    url.as_deref().map(text::redact_storage).serialize(serializer)
+fn without_settings<S: Serializer>(url: &Option<String>, serializer: S) -> Result<S::Ok, S::Error> {
+    url.as_deref().map(text::storage_urls).serialize(serializer)
 }
 
 pub(crate) fn choose(draft: &mut Draft) -> Option<ObjectCache> {

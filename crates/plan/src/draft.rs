@@ -13,6 +13,7 @@ pub(crate) struct Draft<'a> {
     /// What `--env` and the compiler's own environment put over the user's variables.
     pub(crate) added: Variables,
     pub(crate) needs: Vec<Need>,
+    pub(crate) already_fetched: Vec<Need>,
     /// The user's variables that would mislead the build.
     pub(crate) unset: Vec<String>,
     pub(crate) passed_over: Vec<Rejected>,
@@ -37,6 +38,7 @@ impl<'a> Draft<'a> {
             profile,
             added: Variables::on(inputs.host.os, &inputs.config.env),
             needs: Vec::new(),
+            already_fetched: Vec::new(),
             unset: profile.unset.clone(),
             passed_over: Vec::new(),
             origins: BTreeMap::new(),
@@ -63,9 +65,18 @@ impl<'a> Draft<'a> {
         Some(Setting { value: value.version?, origin: origin.clone() })
     }
 
+    /// Those of `--build-requires` whose markers hold.
+    pub(crate) fn added_requirements(&self) -> Vec<String> {
+        let mut requirements = self.config.pipeline.build_requires.clone();
+        if let Some(python) = self.host.python.as_ref().filter(|_| !requirements.is_empty()) {
+            let markers = python.markers(self.os());
+            requirements.retain(|it| markers.admit(it));
+        }
+        requirements
+    }
+
     pub(crate) fn uses_torch(&self) -> bool {
-        let is_added =
-            self.config.pipeline.build_requires.iter().any(|it| text::split_requirement(it).0 == "torch");
+        let is_added = self.added_requirements().iter().any(|it| text::split_requirement(it).0 == "torch");
         self.profile.uses_torch.unwrap_or(self.project.uses_torch) || self.config.torch.is_some() || is_added
     }
 
@@ -89,6 +100,8 @@ impl<'a> Draft<'a> {
         let stocked = self.stocked(&need);
         if stocked.is_none() {
             self.needs.push(need);
+        } else {
+            self.already_fetched.push(need);
         }
         stocked
     }

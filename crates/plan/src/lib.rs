@@ -40,6 +40,7 @@ use gpuwheel_model::{AcceleratorRequest, Failure, Manylinux, Os, Sibling, Target
 use serde::Serialize;
 
 pub use caching::ObjectCache;
+pub use cuda::ptx_limit;
 pub use environment::JOB_VARIABLES;
 pub use jobs::Jobs;
 pub use macos::MacTarget;
@@ -92,6 +93,9 @@ pub struct Plan {
     pub passed_over: Vec<Rejected>,
     /// What must be fetched first, in order. Each one changes the facts, and so the plan.
     pub provision: Vec<Need>,
+    /// What the build takes from the cache.
+    #[serde(skip)]
+    pub already_fetched: Vec<Need>,
     pub view: View,
     #[serde(skip)]
     pub sample: Sample,
@@ -273,7 +277,7 @@ pub fn plan(inputs: &Inputs) -> Result<Plan, Failure> {
         build_requires: project
             .requires
             .iter()
-            .chain(&config.pipeline.build_requires)
+            .chain(&draft.added_requirements())
             .filter(|it| !is_torch(it))
             .cloned()
             .chain(windows::further_requirement(&draft))
@@ -284,6 +288,7 @@ pub fn plan(inputs: &Inputs) -> Result<Plan, Failure> {
         no_kernels: config.no_kernels || draft.profile.no_kernels,
         passed_over: draft.passed_over,
         provision: draft.needs,
+        already_fetched: draft.already_fetched,
         origins: draft.origins,
         warnings: draft.warnings,
         problems,

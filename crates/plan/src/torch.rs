@@ -84,7 +84,7 @@ pub(crate) fn choose(
             "the default index".to_owned()
         }
         TorchIndex::Backend(backend) => format!("PyTorch's {backend} index"),
-        TorchIndex::Url(url) => text::redact(url),
+        TorchIndex::Url(url) => url.clone(),
     };
     let why = draft.config.torch.as_ref().map(|it| &it.origin).or(draft
         .config
@@ -97,9 +97,13 @@ pub(crate) fn choose(
     );
 
     // Pins alone decide what a locked torch is, however it was asked for.
-    let key = fingerprint(&(&requirement, &index, &python.abi));
-    let dir =
-        draft.cache.entry(Shelf::Packages, &format!("torch-{}", draft.lock.map_or(&key, |_| &python.abi)));
+    let name = match draft.lock {
+        Some(_) => format!("torch-{}", python.abi),
+        None => {
+            entry_name(draft, &format!("torch-{}", fingerprint(&(&requirement, &index, &python.abi))), &index)
+        }
+    };
+    let dir = draft.cache.entry(Shelf::Packages, &name);
     let need = Need::from_pypi(format!("{requirement} from {source}"), dir, vec![requirement])
         .pinned_as(Target::TORCH, draft.lock);
     let (need, index) = match sibling(draft) {
@@ -119,6 +123,21 @@ pub(crate) fn choose(
     let (vendor, version) = build_of(&backend).unwrap_or_default();
     let (cuda, sdk) = if vendor == Vendor::Cuda { (version, None) } else { (None, version) };
     Some(Torch { version: range.to_string(), site_dir: dir, vendor, cuda, sdk, ..Torch::default() })
+}
+
+/// A private torch lasts only as long as the index that it came from is the one to use.
+fn entry_name(draft: &Draft, stem: &str, index: &TorchIndex) -> String {
+    let name = match index {
+        TorchIndex::Default => format!("{stem}{}", draft.host.indexes.suffix("torch-")),
+        TorchIndex::Backend(_) => stem.to_owned(),
+        TorchIndex::Url(_) => format!("{stem}-named"),
+    };
+    // An offline machine often has no index settings.
+    let stock = &draft.host.provisioned;
+    match stock.keys().find(|it| it.starts_with(stem)) {
+        Some(other) if draft.config.offline && !stock.contains_key(&name) => other.clone(),
+        _ => name,
+    }
 }
 
 pub(crate) fn check_vendor(draft: &Draft, torch: Option<&Torch>, vendor: Vendor) -> Result<(), Failure> {
@@ -155,13 +174,11 @@ pub(crate) fn gpus_to_report(draft: &Draft, targets: &[Gpu]) -> Vec<String> {
     targets.iter().filter(|_| is_needed).filter_map(name).collect()
 }
 
-/// The versions that the project's build requirements allow, where they say so without a marker.
+/// The versions that the project's build requirements allow.
 fn declared_range(draft: &Draft) -> VersionSpecifiers {
-    let requirements = draft.project.requires.iter().map(|requirement| text::split_requirement(requirement));
-    let mut ranges = requirements
-        .filter(|(name, _)| name == "torch")
-        .filter_map(|(_, rest)| VersionSpecifiers::from_str(rest).ok());
-    ranges.next().unwrap_or_else(VersionSpecifiers::empty)
+    let requirements = draft.project.requires.iter().cloned().chain(draft.added_requirements());
+    let on_torch = requirements.filter(|it| text::split_requirement(it).0 == "torch");
+    on_torch.filter_map(|it| VersionSpecifiers::from_str(text::version_range(&it)).ok()).flatten().collect()
 }
 
 /// The `cu128` of `--torch 2.9.1+cu128` or of `--torch-index .../cu128`.

@@ -1,13 +1,14 @@
-"""Downloads one file: download.py DESTINATION LIMIT_BYTES [SHA256], from $GPUWHEEL_URL."""
+"""Downloads one file: download.py DESTINATION LIMIT_BYTES, from $GPUWHEEL_URL."""
 
-import hashlib
 import os
 import ssl
 import sys
 from urllib.parse import unquote, urlsplit
 
 import requests
+from urllib3.exceptions import ProtocolError, ReadTimeoutError
 
+CUT_OFF = "the connection was closed before the file was complete"
 INDEX_VARIABLES = ("UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_INDEX", "UV_EXTRA_INDEX_URL")
 
 
@@ -36,7 +37,7 @@ def trust(url: str) -> "str | bool":
     return ssl.get_default_verify_paths().cafile or True
 
 
-def download(url: str, destination: str, limit: int) -> str:
+def download(url: str, destination: str, limit: int) -> None:
     response = requests.get(
         without_credentials(url),
         auth=credentials(url),
@@ -47,24 +48,26 @@ def download(url: str, destination: str, limit: int) -> str:
         verify=trust(url),
     )
     response.raise_for_status()
-    digest = hashlib.sha256()
     with open(destination, "wb") as file:
         while chunk := response.raw.read(1 << 20):
-            digest.update(chunk)
             file.write(chunk)
             if file.tell() > limit:
                 sys.exit(f"the file is larger than {limit} bytes")
-    return digest.hexdigest()
+        promised = response.headers.get("Content-Length", "")
+        if promised.isdigit() and file.tell() < int(promised):
+            sys.exit(CUT_OFF)
 
 
 def main() -> None:
-    destination, limit, *expected = sys.argv[1:]
+    destination, limit = sys.argv[1:]
     try:
-        actual = download(os.environ["GPUWHEEL_URL"], destination, int(limit))
-    except OSError as error:
+        download(os.environ["GPUWHEEL_URL"], destination, int(limit))
+    except ProtocolError:
+        sys.exit(CUT_OFF)
+    except ReadTimeoutError:
+        sys.exit("the server stopped sending before the file was complete")
+    except Exception as error:
         sys.exit(str(error))
-    if expected and expected != [actual]:
-        sys.exit(f"its SHA-256 is {actual}, not {expected[0]}")
 
 
 if __name__ == "__main__":

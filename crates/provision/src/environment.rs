@@ -25,7 +25,8 @@ pub fn packages_in(environment: &Utf8Path) -> Vec<(String, String)> {
     packages.collect()
 }
 
-pub(crate) fn site_dirs(environment: &Utf8Path) -> impl Iterator<Item = Utf8PathBuf> + use<> {
+/// The folders that a virtual environment imports from.
+pub fn site_dirs(environment: &Utf8Path) -> impl Iterator<Item = Utf8PathBuf> + use<> {
     let libs = if cfg!(windows) { vec![environment.join("Lib")] } else { children(environment.join("lib")) };
     libs.into_iter().map(|lib| lib.join("site-packages"))
 }
@@ -39,9 +40,21 @@ fn python_text(path: &Utf8Path) -> String {
     format!("\"{}\"", path.as_str().chars().map(escaped).collect::<String>())
 }
 
+/// uv would reuse what it built from an address, unless the project's `pyproject.toml` there has changed.
+fn afresh(requirements: &[String]) -> Vec<String> {
+    let addressed = requirements.iter().filter(|it| it.contains('@'));
+    addressed.map(|it| format!("--reinstall-package={}", text::split_requirement(it).0)).collect()
+}
+
 impl Provisioner<'_> {
     /// A private environment with `requirements`, which sees `torch` without holding it.
-    pub fn build_environment(&self, requirements: &[String], torch: Option<&Torch>) -> Result<Utf8PathBuf> {
+    /// It is made in `scratch`, for this run alone, if that is given.
+    pub fn build_environment(
+        &self,
+        requirements: &[String],
+        torch: Option<&Torch>,
+        scratch: Option<&Utf8Path>,
+    ) -> Result<Utf8PathBuf> {
         let python = self.python()?;
         // The user's torch needs its own dependencies, wherever their Python finds them.
         let borrowed = match torch {
@@ -52,8 +65,7 @@ impl Provisioner<'_> {
         let is_unlocked =
             |requirement: &&String| self.build_pins.is_some_and(|it| !it.requested.contains(requirement));
         if let Some(requirement) = requirements.iter().find(is_unlocked) {
-            let message =
-                format!("the project now needs {}, which the lock file lacks", text::redact(requirement));
+            let message = format!("the project now needs {requirement}, which the lock file lacks");
             bail!(Failure::new(Cause::LockMismatch, message, "Run `gpuwheel lock` again."));
         }
         self.check_ranges("the project", requirements)?;
@@ -65,8 +77,12 @@ impl Provisioner<'_> {
             &borrowed,
             self.siblings,
         ));
-        let dir = self.cache.entry(Shelf::Environments, &format!("build-{key}"));
-        self.once(&dir, || {
+        let name = self.with_addresses(format!("build-{key}"), requirements)?;
+        let dir = match scratch {
+            Some(scratch) => scratch.join(&name),
+            None => self.entry_for_index(Shelf::Environments, &name),
+        };
+        let made = self.once(&dir, || {
             self.make_environment(&dir)?;
             match self.build_pins {
                 Some(pins) => self.install_pins(&dir, pins)?,
@@ -81,8 +97,15 @@ impl Provisioner<'_> {
             let sites = site_dirs(&dir).map(|site| site.join("gpuwheel-torch.pth"));
             let content = text::join(lines, "");
             Ok(sites.into_iter().try_for_each(|path| fs_err::write(path, &content))?)
-        })?;
-        Ok(dir)
+        });
+        made.map(|()| dir).or_else(|error| self.entry_for_any_index(Shelf::Environments, &name).ok_or(error))
+    }
+
+    /// Makes an environment's name change with the content of the folders, branches and files that it requires.
+    fn with_addresses(&self, name: String, requirements: &[String]) -> Result<String> {
+        let mut identities = self.identify_addresses(requirements)?;
+        identities.retain(|_, identity| !identity.is_empty());
+        Ok(if identities.is_empty() { name } else { format!("{name}-{}", fingerprint(&identities)) })
     }
 
     /// A new environment at `dir` with `requirements`, and with `torch` from its own index.
@@ -93,6 +116,7 @@ impl Provisioner<'_> {
         torch: Option<&Need>,
     ) -> Result<()> {
         self.check_ranges("the test configuration", requirements)?;
+        torch.into_iter().try_for_each(|need| self.check_named_index(need))?;
         self.make_environment(dir)?;
         let all: Vec<_> = requirements.iter().chain(torch.iter().flat_map(|it| &it.pypi)).cloned().collect();
         self.uv_install(
@@ -135,8 +159,9 @@ impl Provisioner<'_> {
             python.site_dirs.iter().flat_map(children).filter(|path| path.extension() == Some("dist-info"));
         let key =
             fingerprint(&(&python.executable, requirements, torch.is_some(), installed.collect::<Vec<_>>()));
-        let dir = self.cache.entry(Shelf::Environments, &format!("shell-{key}"));
-        self.once(&dir, || {
+        let name = self.with_addresses(format!("shell-{key}"), requirements)?;
+        let dir = self.entry_for_index(Shelf::Environments, &name);
+        let made = self.once(&dir, || {
             let tail = self.log.tail()?;
             self.uv_install(
                 &python.executable,
@@ -148,17 +173,23 @@ impl Provisioner<'_> {
             )?;
             let mut missing = Vec::new();
             tail.finish(|line| {
-                missing.extend(
-                    line.strip_prefix(" + ").map(|it| it.split(" (from").next().unwrap_or(it).to_owned()),
-                )
+                let Some(found) = line.strip_prefix(" + ") else { return };
+                // The log hides the secrets in an address, so the project's own words are used for one.
+                let name = text::split_requirement(found).0;
+                let stated =
+                    requirements.iter().find(|it| it.contains('@') && text::split_requirement(it).0 == name);
+                missing.push(
+                    stated.map_or(found.split(" (from").next().unwrap_or(found), String::as_str).to_owned(),
+                );
             })?;
             if missing.is_empty() {
-                Ok(())
-            } else {
-                self.install_into(GOAL, &dir, &["--no-deps"], &missing, &[])
+                return Ok(());
             }
-        })?;
-        Ok(dir)
+            let afresh = afresh(&missing);
+            let options: Vec<_> = afresh.iter().map(String::as_str).chain(["--no-deps"]).collect();
+            self.install_into(GOAL, &dir, &options, &missing, &[])
+        });
+        made.map(|()| dir).or_else(|error| self.entry_for_any_index(Shelf::Environments, &name).ok_or(error))
     }
 
     fn uv_install(
@@ -182,6 +213,8 @@ impl Provisioner<'_> {
             fs_err::write(&overrides, self.overrides(requirements))?;
             args.extend(["--overrides", &overrides_url]);
         }
+        let afresh = afresh(requirements);
+        args.extend(afresh.iter().map(String::as_str));
         args.push("--");
         args.extend(requirements.iter().map(String::as_str));
         self.run_uv(GOAL, &args, extra)

@@ -2,8 +2,10 @@
 //! Python environment or sources, except when asked to install.
 
 mod compiler;
+mod complaint;
 mod environment;
 mod install;
+mod manifest;
 mod manylinux;
 mod need;
 mod network;
@@ -17,13 +19,16 @@ mod uv;
 mod view;
 mod work;
 
-use std::{cell::OnceCell, io};
+use std::{
+    cell::{Cell, OnceCell, RefCell},
+    collections::HashSet,
+};
 
 use anyhow::{Result, bail};
-use camino::Utf8PathBuf;
-pub use environment::{packages_in, python_in};
+use camino::{Utf8Path, Utf8PathBuf};
+pub use environment::{packages_in, python_in, site_dirs};
 use gpuwheel_host::{Cache, Variables, python::Python};
-use gpuwheel_model::{Cause, Failure, Sibling, text};
+use gpuwheel_model::{Cause, Failure, Sibling};
 use gpuwheel_plan::lock::Part;
 use gpuwheel_run::{Command, Log};
 pub use install::{KeptTorch, is_in_uvs_cache};
@@ -49,9 +54,12 @@ pub struct Provisioner<'a> {
     pub found: &'a Found,
 }
 
-/// Told when another process holds something that is needed.
+/// Told why the user has to wait.
 pub trait OnWait {
+    /// Another process holds something that is needed.
     fn waiting_for(&self, what: &str);
+    /// The entry that holds `file` is being made again.
+    fn damaged(&self, file: &Utf8Path);
 }
 
 /// What a provisioner looks up at most once, and only if it has to fetch something.
@@ -59,6 +67,10 @@ pub trait OnWait {
 pub struct Found {
     network: OnceCell<network::Network>,
     uv: OnceCell<Utf8PathBuf>,
+    /// The entries whose files have been checked.
+    intact: RefCell<HashSet<Utf8PathBuf>>,
+    /// Set while a damaged entry is made again.
+    downloads_afresh: Cell<bool>,
 }
 
 impl Provisioner<'_> {
@@ -75,42 +87,29 @@ impl Provisioner<'_> {
         if command.run(self.log, &mut |_| Ok(()))?.success() {
             return Ok(());
         }
-        let mut lines = std::collections::VecDeque::new();
+        let mut lines = Vec::new();
         tail.finish(|line| {
-            lines.truncate(COMPLAINT_LINES - 1);
-            lines.push_front(format!("\n  {}", text::redact(&line[..line.floor_char_boundary(400)])));
+            // A resolver gives its verdict first, and may then reason at length.
+            if lines.len() == COMPLAINT_LINES {
+                let is_verdict = |line: &String| line.contains("No solution found");
+                lines.remove(usize::from(lines.first().is_some_and(is_verdict)));
+            }
+            lines.push(format!("\n  {}", &line[..line.floor_char_boundary(400)]));
         })?;
         let complaint: String =
-            lines.into_iter().rev().filter(|line| !line.trim_start().starts_with("$ ")).collect();
-        let (cause, remedy) = match self.offline {
-            _ if ["No space left", "not enough space"].iter().any(|it| complaint.contains(it)) => {
-                (Cause::DiskFull, "Free some space, or use --cache-dir on a larger volume.")
-            }
-            _ if complaint.contains("Hash mismatch") => (
-                Cause::LockMismatch,
-                "The file is not the locked one. If you trust it, run `gpuwheel lock` again.",
-            ),
-            true => (Cause::DownloadFailed, "Run once without --offline to fill the cache."),
-            false => (
-                Cause::DownloadFailed,
-                "Check the name and version, and your index, proxy and certificate settings.",
-            ),
-        };
+            lines.into_iter().filter(|line| !line.trim_start().starts_with("$ ")).collect();
+        let (cause, remedy) = complaint::diagnose(&complaint, self.offline);
         bail!(Failure::new(cause, format!("cannot {goal}:{complaint}"), remedy))
     }
 }
 
-/// Replaces the remedy of a failed download, where the caller knows a better one.
+/// Replaces the remedy of a tool that failed, where the caller knows a better one.
 pub fn reword(error: anyhow::Error, change: impl FnOnce(Failure) -> Failure) -> anyhow::Error {
     match error.downcast::<Failure>() {
-        Ok(failure) if failure.cause == Cause::DownloadFailed => change(failure).into(),
+        Ok(failure) if [Cause::DownloadFailed, Cause::RequirementConflict].contains(&failure.cause) => {
+            change(failure).into()
+        }
         Ok(failure) => failure.into(),
         Err(other) => other,
     }
-}
-
-/// Whether a full volume is among the causes of `error`.
-pub fn is_disk_full(error: &anyhow::Error) -> bool {
-    let mut causes = error.chain().filter_map(|it| it.downcast_ref::<io::Error>());
-    causes.any(|it| it.kind() == io::ErrorKind::StorageFull)
 }

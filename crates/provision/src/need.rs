@@ -11,7 +11,7 @@ use gpuwheel_host::{
 use gpuwheel_model::{Cause, Failure, launcher::Program};
 use gpuwheel_plan::{Need, Pin, Product, TorchIndex};
 
-use crate::{Provisioner, reword};
+use crate::{Provisioner, WorkDir, pins::scratch, reword};
 
 const CONDA_INSTALLER: [&str; 2] = ["py-rattler>=0.15,<0.31", "pyyaml"];
 
@@ -45,7 +45,10 @@ impl Provisioner<'_> {
         path: &Utf8Path,
         specs: &[String],
     ) -> Result<()> {
-        let downloads = self.cache.entry(Shelf::Downloads, "conda");
+        let fresh = self.found.downloads_afresh.get().then(|| WorkDir::new(self.cache)).transpose()?;
+        let downloads = fresh
+            .as_ref()
+            .map_or_else(|| self.cache.entry(Shelf::Downloads, "conda"), |it| it.path().join("conda"));
         let args: Vec<_> = [action, path.as_str(), downloads.as_str()]
             .into_iter()
             .chain(specs.iter().map(String::as_str))
@@ -59,6 +62,7 @@ impl Provisioner<'_> {
 
     fn install_from_pypi(&self, goal: &str, need: &Need) -> Result<()> {
         let (extra, platform) = (&index_variables(need), &platform_options(need));
+        self.check_named_index(need)?;
         let installed = match &need.pin {
             Pin::Exactly(part) => self.install_exactly(
                 goal,
@@ -72,8 +76,29 @@ impl Provisioner<'_> {
         if extra.is_empty() || self.offline {
             return installed;
         }
-        let remedy = "Check that this index has such a torch and can be reached; --torch-index names a mirror, and --torch another version.";
-        installed.map_err(|error| reword(error, |failure| Failure { remedy: remedy.to_owned(), ..failure }))
+        installed.map_err(about_torchs_index)
+    }
+
+    /// Fails unless the index of `--torch-index` has the torch, since uv would go on to the next index.
+    pub(crate) fn check_named_index(&self, need: &Need) -> Result<()> {
+        let Product::Torch { index: TorchIndex::Url(url) } = &need.product else { return Ok(()) };
+        // Only a project's file can tie one package to one index.
+        let (_dir, [project]) = scratch(["pyproject.toml"])?;
+        let (requirements, address) = (need.pypi.clone(), url.as_str());
+        let content = toml::toml! {
+            [project]
+            name = "gpuwheel-torch"
+            version = "0"
+            dependencies = requirements
+            [tool.uv]
+            sources = { torch = { index = "named" } }
+            index = [{ name = "named", url = address, explicit = true }]
+        };
+        fs_err::write(&project, content.to_string())?;
+        let python = self.python()?.executable.as_str();
+        let args = ["pip", "compile", "--quiet", "--no-deps", "--python", python, project.as_str()];
+        self.run_uv(&format!("find {}", need.title), &args, &[("UV_FIND_LINKS", "")])
+            .map_err(about_torchs_index)
     }
 
     fn examine(&self, need: &Need) -> Result<Stocked> {
@@ -118,6 +143,11 @@ impl Provisioner<'_> {
     }
 }
 
+fn about_torchs_index(error: anyhow::Error) -> anyhow::Error {
+    let remedy = "Check that this index has such a torch and can be reached; --torch-index names a mirror, and --torch another version.";
+    reword(error, |failure| Failure { remedy: remedy.to_owned(), ..failure })
+}
+
 pub(crate) fn platform_options(need: &Need) -> Vec<&str> {
     need.platform.iter().flat_map(|platform| ["--python-platform", platform]).collect()
 }
@@ -133,5 +163,5 @@ pub(crate) fn index_variables(need: &Need) -> Vec<(&str, &str)> {
 
 /// Has uv take a package from `url` alone, if it is there.
 pub(crate) fn first_index(url: &str) -> Vec<(&str, &str)> {
-    vec![("UV_INDEX", url), ("UV_INDEX_STRATEGY", "first-index")]
+    vec![("UV_INDEX", url), ("UV_INDEX_STRATEGY", "first-index"), ("UV_FIND_LINKS", "")]
 }

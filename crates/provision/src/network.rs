@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use camino::{Utf8Path, Utf8PathBuf};
-use gpuwheel_host::{Variables, ask, children, python::Python};
+use camino::Utf8Path;
+use gpuwheel_host::{Variables, ask, children, python::Python, uv_config_files};
 use gpuwheel_model::{paths::real_path, text};
 
 use crate::Provisioner;
@@ -33,6 +33,7 @@ impl Provisioner<'_> {
             let settings = pip_settings(&listing.unwrap_or_default(), &variables);
             let keep_uvs_index = uv_has_own_index(&variables);
             translate(&settings, &mut variables, keep_uvs_index);
+            variables.iter().for_each(|(name, value)| self.log.secrets().learn(name, value));
             Network { pip, variables }
         })
     }
@@ -73,19 +74,8 @@ fn pip_settings(listing: &str, variables: &Variables) -> BTreeMap<String, String
 }
 
 fn uv_has_own_index(variables: &Variables) -> bool {
-    let user_dir = variables
-        .get(if cfg!(windows) { "APPDATA" } else { "XDG_CONFIG_HOME" })
-        .map(Utf8PathBuf::from)
-        .or_else(|| Some(variables.home()?.join(".config")));
-    let files = [
-        variables.get("UV_CONFIG_FILE").map(Utf8PathBuf::from),
-        user_dir.map(|dir| dir.join("uv/uv.toml")),
-        Some(Utf8Path::new(variables.get("ProgramData").unwrap_or("/etc")).join("uv/uv.toml")),
-    ];
-    let mut tables = files
-        .into_iter()
-        .flatten()
-        .filter_map(|file| std::fs::read_to_string(file).ok()?.parse::<toml::Table>().ok());
+    let files = uv_config_files(variables).into_iter();
+    let mut tables = files.filter_map(|file| std::fs::read_to_string(file).ok()?.parse::<toml::Table>().ok());
     let names_index = |table: &toml::Table| ["index", "index-url"].iter().any(|key| table.contains_key(*key));
     ["UV_DEFAULT_INDEX", "UV_INDEX_URL"].iter().any(|name| variables.get(name).is_some())
         || tables.any(|table| {

@@ -11,7 +11,7 @@ impl Provisioner<'_> {
     pub fn unpack_or_build(
         &self,
         prefix: &Utf8Path,
-        install: impl FnOnce(&Utf8Path) -> Result<()>,
+        mut install: impl FnMut(&Utf8Path) -> Result<()>,
     ) -> Result<Utf8PathBuf> {
         let archive = Utf8PathBuf::from(format!("{prefix}.tar.gz"));
         self.once(prefix, || {

@@ -26,6 +26,7 @@ impl Provisioner<'_> {
                 Product::Torch { index: TorchIndex::Backend(backend) } => Some(backend.clone()),
                 _ => None,
             };
+            self.check_named_index(need)?;
             let part =
                 self.pin_from_pypi(&goal, &need.pypi, "", &platform_options(need), &index_variables(need))?;
             return Ok(Part { index, ..part });
@@ -59,7 +60,7 @@ impl Provisioner<'_> {
         extra: &[(&str, &str)],
     ) -> Result<Part> {
         if let Some(direct) = requirements.iter().find(|it| it.contains("://") || it.contains('\n')) {
-            let message = format!("{} names an address, so it cannot be locked", text::redact(direct));
+            let message = format!("{direct} names an address, so it cannot be locked");
             bail!(Failure::new(Cause::BadConfig, message, "Require it by name and version, from an index."));
         }
         let (_dir, [input, excludes, overrides, output]) =
@@ -132,7 +133,7 @@ impl Provisioner<'_> {
     }
 }
 
-fn scratch<const N: usize>(names: [&str; N]) -> Result<(TempDir, [Utf8PathBuf; N])> {
+pub(crate) fn scratch<const N: usize>(names: [&str; N]) -> Result<(TempDir, [Utf8PathBuf; N])> {
     let dir = tempfile::tempdir_in(plain_temporary_dir())?;
     let path = Utf8PathBuf::try_from(dir.path().to_owned())?;
     Ok((dir, names.map(|name| path.join(name))))

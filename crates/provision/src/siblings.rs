@@ -5,7 +5,7 @@
 use anyhow::{Result, bail};
 use camino::Utf8Path;
 use gpuwheel_host::{children, read_text};
-use gpuwheel_model::{Cause, Failure, Sibling, paths::file_url, text};
+use gpuwheel_model::{Cause, Failure, Os, Sibling, paths::file_url, text};
 
 use crate::{Provisioner, environment::site_dirs};
 
@@ -26,7 +26,7 @@ impl Provisioner<'_> {
             else {
                 continue;
             };
-            if self.applies(requirement)? {
+            if self.python()?.markers(Os::THIS).admit(requirement) {
                 let message = format!(
                     "{asker} requires {requirement}, but {} is version {}",
                     sibling.path, sibling.version
@@ -43,24 +43,6 @@ impl Provisioner<'_> {
 
     pub(crate) fn sibling_for(&self, requirement: &str) -> Option<&Sibling> {
         self.siblings.iter().find(|it| it.name == text::split_requirement(requirement).0)
-    }
-
-    /// Whether its marker holds. uv says so by failing to find a package that cannot exist.
-    fn applies(&self, requirement: &str) -> Result<bool> {
-        let Some((_, marker)) = requirement.split_once(';') else { return Ok(true) };
-        let (probe, python) =
-            (format!("gpuwheel-marker-probe<0; {marker}"), self.python()?.executable.as_str());
-        let words = [
-            "pip",
-            "install",
-            "--dry-run",
-            "--no-index",
-            "--break-system-packages",
-            "--python",
-            python,
-            &probe,
-        ];
-        Ok(self.run_uv("read a marker", &words, &[]).is_err())
     }
 
     /// The siblings that `environment` holds. Any other wheel of their names is a failure.

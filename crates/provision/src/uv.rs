@@ -67,7 +67,7 @@ impl Provisioner<'_> {
         Ok(Os::THIS.program(dir, "bin/uv"))
     }
 
-    /// Runs `uv ARGS`. `extra` adds to its environment.
+    /// Runs `uv ARGS`. `extra` adds to its environment, where an empty value removes a variable.
     pub(crate) fn run_uv(&self, goal: &str, args: &[&str], extra: &[(&str, &str)]) -> Result<()> {
         self.run(goal, &self.uv_words(args)?, &self.tool_variables(extra))
     }
@@ -78,7 +78,12 @@ impl Provisioner<'_> {
             // On the cache's own volume, uv installs by hard link.
             variables.set("UV_CACHE_DIR", self.cache.entry(Shelf::Downloads, "uv"));
         }
-        extra.iter().for_each(|(name, value)| variables.set(name, value));
+        if self.found.downloads_afresh.get() {
+            variables.set("UV_NO_CACHE", "1");
+        }
+        for (name, value) in extra {
+            if value.is_empty() { variables.remove(name) } else { variables.set(name, value) }
+        }
         variables
     }
 

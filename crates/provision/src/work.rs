@@ -20,7 +20,8 @@ impl WorkDir {
         // Keeps a sweep from taking a folder that is made but not yet locked.
         let _shelf_lock = gpuwheel_run::lock(&shelf.join(LOCK_FILE), || ())?;
         for dir in children(&shelf) {
-            if File::open(dir.join(LOCK_FILE)).is_ok_and(|lock| lock.try_lock().is_ok()) {
+            let is_ours = dir.file_name().is_some_and(|name| name.starts_with("run-"));
+            if is_ours && File::open(dir.join(LOCK_FILE)).is_ok_and(|lock| lock.try_lock().is_ok()) {
                 let _ = std::fs::remove_dir_all(dir);
             }
         }

@@ -6,6 +6,7 @@ use std::{
 };
 
 use camino::Utf8PathBuf;
+use gpuwheel_model::cuda::Sm;
 use gpuwheel_schedule::{Kind, Outcome, Spent};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
@@ -19,6 +20,7 @@ const LONGEST_MESSAGE: u64 = 64 * 1024;
 
 /// One run of a compiler that writes a file.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub(crate) struct Compile {
     /// None for a link.
     pub(crate) source: Option<Utf8PathBuf>,
@@ -27,8 +29,30 @@ pub(crate) struct Compile {
     pub(crate) device: Option<Passes>,
     /// What the launcher changed, in words for the summary.
     pub(crate) changes: Vec<String>,
-    /// Whether the project's targets for this file serve none of the requested GPUs.
-    pub(crate) serves_none: bool,
+    /// The requested GPUs whose targets the launcher added to the file's own.
+    pub(crate) added: Vec<Sm>,
+    /// Those that it did not add, because the file does not compile for them.
+    pub(crate) left_out: Vec<Sm>,
+    /// Whether an option such as `-march=native` ties the code to this machine's CPU.
+    pub(crate) is_for_this_cpu: bool,
+    pub(crate) purpose: Purpose,
+}
+
+/// Which outcomes of a compile the build system gets to see.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Purpose {
+    #[default]
+    Final,
+    /// Only a success. After a failure the launcher tries fewer targets.
+    Hopeful,
+    /// Neither: the launcher only wants to know whether it compiles.
+    Trial,
+}
+
+impl Purpose {
+    pub(crate) fn is_shown(self, succeeded: bool) -> bool {
+        self == Self::Final || self == Self::Hopeful && succeeded
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -80,6 +104,8 @@ pub(crate) enum Report {
         outcome: Outcome,
         spent: Spent,
     },
+    /// Why the compile is not taken from the cache, or not stored there, as a sentence without its subject.
+    NotCached(String),
     /// The object cache, or only its remote part, should not be tried again.
     CacheFailed {
         is_remote: bool,
@@ -119,6 +145,8 @@ pub struct ObjectStore {
     pub device_digest: String,
     pub host_is_gcc: bool,
     pub project_root: Utf8PathBuf,
+    /// The same in every checkout of the project.
+    pub project_id: String,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -12,7 +12,6 @@ use camino::{Utf8Path, Utf8PathBuf};
 use gpuwheel_model::{
     cuda::{ArchRequest, Code},
     launcher::LauncherConfig,
-    text,
 };
 use serde_json::Value;
 
@@ -68,9 +67,11 @@ impl Server {
             ("SCCACHE_NO_DAEMON", "1"),
             ("SCCACHE_IDLE_TIMEOUT", "0"),
         ]);
-        command.stdin(Stdio::null()).stdout(log.open()?).stderr(log.open()?);
+        let (pipe, copying) = log.pipe()?;
+        command.stdin(Stdio::null()).stdout(pipe.try_clone()?).stderr(pipe);
         tree::prepare(&mut command);
         let process = command.spawn().with_context(|| format!("cannot run {}", settings.program))?;
+        drop(command);
         priority::lower_session(process.id());
         let client = Sccache { program: settings.program.to_owned(), variables: variables.into() };
         let mut server = Self { client, tree: Tree::new(process.id())?, process, env, dir, _guard: guard };
@@ -78,6 +79,7 @@ impl Server {
         while !is_listening(&address) {
             interrupt::check()?;
             if server.process.try_wait()?.is_some() {
+                copying.finish()?;
                 bail!("its server did not start: {}", complaint(output)?);
             }
             thread::sleep(Duration::from_millis(10));
@@ -169,7 +171,7 @@ fn complaint(output: Tail) -> Result<String> {
     let mut first = None;
     output.finish(|line| {
         if !line.starts_with("$ ") && !line.trim().is_empty() {
-            first.get_or_insert_with(|| text::redact(&line[..line.floor_char_boundary(300)]));
+            first.get_or_insert_with(|| line[..line.floor_char_boundary(300)].to_owned());
         }
     })?;
     Ok(first.unwrap_or_else(|| "it gave no reason".to_owned()))

@@ -32,21 +32,23 @@ pub struct Command {
 impl Command {
     pub fn run(&self, log: &Log, watcher: &mut Watcher) -> Result<ExitStatus> {
         interrupt::check()?;
-        let shown = text::command_line(&self.words);
-        log.write_line(&format!("$ {}", text::redact(&shown)))?;
+        log.write_line(&format!("$ {}", text::command_line(&self.words)))?;
         let (program, args) = self.words.split_first().context("the command is empty")?;
         let command = duct::cmd(program, args).dir(&self.dir).full_env(self.env.clone()).unchecked();
-        let command =
-            command.stdin_null().stderr_to_stdout().stdout_file(log.open()?).before_spawn(|child| {
-                tree::prepare(child);
-                Ok(())
-            });
+        let (output, copying) = log.pipe()?;
+        let command = command.stdin_null().stderr_to_stdout().stdout_file(output).before_spawn(|child| {
+            tree::prepare(child);
+            Ok(())
+        });
         let handle = command.start().with_context(|| format!("cannot run {program}"))?;
+        // It holds this process's end of the pipe, which must close for the output to end.
+        drop(command);
         let mut tree = Tree::new(handle.pids()[0])?;
         let outcome = watch(&handle, &mut tree, watcher);
         tree.end();
         handle.try_wait()?;
-        outcome
+        let copied = copying.finish();
+        outcome.and_then(|status| copied.map(|()| status))
     }
 }
 

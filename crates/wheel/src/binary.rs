@@ -13,7 +13,7 @@ use memchr::memmem;
 use serde::Serialize;
 
 use crate::{
-    Arch, Linking,
+    Arch, Linking, Unit, coverage,
     device_code::DeviceCode,
     elf, fatbin,
     format::{Format, Section},
@@ -51,6 +51,12 @@ pub struct Binary {
     /// The targets with functions that a GPU can load.
     #[serde(skip)]
     pub runnable: BTreeSet<Arch>,
+    /// Its translation units with kernels. A format that does not keep them apart has one.
+    #[serde(skip)]
+    pub(crate) units: Vec<Unit>,
+    /// Whether its debug information shows that it was compiled for one machine's own CPU.
+    #[serde(skip)]
+    pub(crate) is_for_one_cpu: bool,
     /// Whether it is one of the empty libraries that NVIDIA ships for linking.
     #[serde(skip)]
     pub(crate) is_stub: bool,
@@ -65,18 +71,21 @@ impl Binary {
         match format {
             Format::Elf | Format::Pe => {
                 binary.add_sections(file, &sections, &mut code)?;
+                binary.is_for_one_cpu = records_native_options(whole, &sections)?;
                 binary.is_stub = binary.says_it_is_a_stub(file)?;
             }
             Format::MachO => binary
                 .add_metal(metal::embedded_bytes(file, sections.into_iter().map(|it| it.range).collect())?),
-            Format::Fatbin => binary.add_fatbins(file, 0..size, false)?,
+            Format::Fatbin => binary.units = binary.add_fatbins(file, 0..size, false)?,
             Format::Ptx => {
                 file.rewind()?;
                 if let Some(code) = ptx_target(file) {
                     binary.add(Arch::Cuda(code), size, true);
                 }
             }
-            Format::OffloadBundle => hip::bundle::read_all(whole, &mut Unpacker::default(), &mut code)?,
+            Format::OffloadBundle => {
+                hip::bundle::read_all(whole, &mut Unpacker::default(), |it| binary.add_bundle(it))?
+            }
             Format::CodeObject => hip::code_object::read(whole, &mut code)?,
             Format::Kpack => hip::kpack::read(whole, &mut code)?,
             Format::Spirv if !spirv::is_for_opencl(whole)? => return Ok(None),
@@ -85,8 +94,16 @@ impl Binary {
             Format::MetalSource => binary.add_metal(metal::source_file_bytes(file, size)?),
         }
         code.0.into_iter().for_each(|(arch, amount)| binary.add(arch, amount.bytes, amount.has_kernels));
+        binary.add_remaining_unit();
         binary.gpus = crate::arch::products(&binary.runnable);
         Ok(Some(binary))
+    }
+
+    /// The device code of an object file that has these sections.
+    pub(crate) fn of_sections(file: &File, sections: &[Section]) -> Result<Self> {
+        let mut binary = Self { size_bytes: file.metadata()?.len(), ..Self::default() };
+        binary.add_sections(file, sections, &mut DeviceCode::default())?;
+        Ok(binary)
     }
 
     /// All that the headers say, and the sections that device code may be in.
@@ -160,27 +177,58 @@ impl Binary {
         let (whole, mut unpacker) = (Span::new(file, self.size_bytes), Unpacker::default());
         // Splitting clears whole pages only, and may leave the bundles' ends behind.
         let is_split = sections.iter().any(|section| hip::kpack::is_reference(&section.name));
+        let mut relocatable = Vec::new();
         for Section { name, range } in sections {
             let content = || whole.part(range.start, range.end - range.start);
             if let Some(is_relocatable) = fatbin::is_relocatable(name) {
-                content().and_then(|_| self.add_fatbins(file, range.clone(), is_relocatable))?;
+                let units = content().and_then(|_| self.add_fatbins(file, range.clone(), is_relocatable))?;
+                if is_relocatable { &mut relocatable } else { &mut self.units }.extend(units);
             } else if hip::holds_bundles(name) && !is_split {
-                hip::bundle::read_all(content()?, &mut unpacker, code)?;
+                hip::bundle::read_all(content()?, &mut unpacker, |it| self.add_bundle(it))?;
             } else if hip::kpack::is_reference(name) {
                 self.kernel_packs = hip::kpack::search_paths(content()?)?;
             } else if let Some(holds) = sycl::section_holds(name) {
                 sycl::read_all(content()?, holds, &mut unpacker, code)?;
             }
         }
+        self.units = coverage::with_relocatable(std::mem::take(&mut self.units), relocatable);
         Ok(())
     }
 
-    fn add_fatbins(&mut self, mut file: &File, range: Range<u64>, is_relocatable: bool) -> Result<()> {
+    /// Returns their units.
+    fn add_fatbins(&mut self, mut file: &File, range: Range<u64>, is_relocatable: bool) -> Result<Vec<Unit>> {
+        let mut units = BTreeMap::<u64, Unit>::new();
         fatbin::read(&mut file, range.start, range.end - range.start, &mut |entry| {
+            let arch = Arch::Cuda(entry.code);
             // The driver can still link relocatable PTX when it loads the library.
             let loadable = !is_relocatable || entry.code.is_ptx();
-            self.add(Arch::Cuda(entry.code), entry.bytes, entry.has_functions && loadable);
-        })
+            self.add(arch, entry.bytes, entry.has_functions && loadable);
+            if entry.has_functions {
+                let unit = units.entry(entry.container).or_default();
+                unit.runnable.insert(arch);
+                unit.sizes.insert(arch, entry.bytes);
+                unit.ptx_version = unit.ptx_version.max(entry.code.is_ptx().then_some(entry.version));
+            }
+        })?;
+        Ok(units.into_values().collect())
+    }
+
+    fn add_bundle(&mut self, code: DeviceCode) {
+        self.units.extend(code.as_unit());
+        code.0.into_iter().for_each(|(arch, amount)| self.add(arch, amount.bytes, amount.has_kernels));
+    }
+
+    /// Makes one unit of the code that belongs to none.
+    pub(crate) fn add_remaining_unit(&mut self) {
+        let mut runnable = self.runnable.clone();
+        runnable.retain(|arch| self.units.iter().all(|unit| !unit.runnable.contains(arch)));
+        if !runnable.is_empty() {
+            let sizes = runnable
+                .iter()
+                .map(|arch| (*arch, self.arch_bytes.get(arch).copied().unwrap_or_default()))
+                .collect();
+            self.units.push(Unit { runnable, sizes, ptx_version: None });
+        }
     }
 
     fn says_it_is_a_stub(&self, mut file: &File) -> Result<bool> {
@@ -207,6 +255,21 @@ impl Binary {
             self.runnable.insert(arch);
         }
     }
+}
+
+/// gcc records `-march=native` as a long list of features, which ends with the sizes of the CPU's caches.
+fn records_native_options(whole: Span, sections: &[Section]) -> Result<bool> {
+    for Section { range, .. } in
+        sections.iter().filter(|it| [".debug_str", ".GCC.command.line"].contains(&it.name.as_str()))
+    {
+        let Ok(text) = whole.part(range.start, range.end - range.start) else { continue };
+        if text.contains_any(&[b" -march=native", b"l1-cache-size="])?
+            && text.contains_any(&[b" -march=native", b" -mmmx "])?
+        {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 fn ptx_target(file: &File) -> Option<Code> {

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use gpuwheel_model::{Target, Vendor, vendors};
+use gpuwheel_model::{Target, Vendor, Version, cuda::PtxLimit, vendors};
 
-use crate::{Arch, Inspection};
+use crate::{Arch, Inspection, coverage::gpu_of};
 
 /// The device code that a wheel must hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -13,6 +13,8 @@ pub struct Wanted<'a> {
     pub vendor: Option<Vendor>,
     /// The GPUs that it must serve.
     pub targets: &'a [Target],
+    /// Set when the wheel is also judged for the driver of this machine's GPUs.
+    pub ptx_limit: Option<&'a PtxLimit>,
 }
 
 /// What is known about the project's own kernels.
@@ -48,6 +50,11 @@ pub enum Shortfall {
         requests: Vec<Target>,
         present: BTreeSet<Arch>,
     },
+    /// Only PTX would serve this GPU, and its driver takes none from a CUDA after `driver`.
+    PtxTooNew {
+        gpu: Target,
+        driver: Version,
+    },
 }
 
 pub fn check(wheel: &Inspection, wanted: Wanted, expectation: Expectation) -> Result<Verdict, Shortfall> {
@@ -60,6 +67,17 @@ pub fn check(wheel: &Inspection, wanted: Wanted, expectation: Expectation) -> Re
     let is_met = |target: &Target| present.iter().any(|arch| target.is_met_by(*arch));
     let unserved: Vec<_> = wanted.targets.iter().copied().filter(|target| !is_met(target)).collect();
     if !present.is_empty() && unserved.is_empty() {
+        let runs_on = |gpu: Target| {
+            own.iter()
+                .flat_map(|it| &it.units)
+                .any(|unit| unit.code_for(gpu, wanted.ptx_limit).next().is_some())
+        };
+        if let Some(limit) = wanted.ptx_limit
+            && let Some(gpu) =
+                wanted.targets.iter().map(|it| gpu_of(*it)).find(|gpu| gpu.cuda().is_some() && !runs_on(*gpu))
+        {
+            return Err(Shortfall::PtxTooNew { gpu, driver: limit.cuda });
+        }
         return Ok(Verdict::DeviceCode(present));
     }
     let needs = own.iter().flat_map(|binary| &binary.linking.needs);
@@ -113,7 +131,7 @@ mod tests {
     use super::*;
     use crate::{Binary, Linking};
 
-    const ANY: Wanted = Wanted { vendor: None, targets: &[] };
+    const ANY: Wanted = Wanted { vendor: None, targets: &[], ptx_limit: None };
     const METAL: &str = "/System/Library/Frameworks/Metal.framework/Versions/A/Metal";
 
     fn wheel(binaries: &[(&str, &str, &str)]) -> Inspection {
@@ -142,7 +160,7 @@ mod tests {
         expectation: Expectation,
     ) -> Result<Verdict, Shortfall> {
         let list: ArchList = archs.parse().unwrap();
-        let wanted = Wanted { vendor: list.vendor(), targets: &list.targets };
+        let wanted = Wanted { vendor: list.vendor(), targets: &list.targets, ptx_limit: None };
         check(&wheel(binaries), wanted, expectation)
     }
 
@@ -182,7 +200,7 @@ mod tests {
         let verdict = |wheel: &Inspection| {
             check(
                 wheel,
-                Wanted { vendor: Some(Vendor::Metal), targets: &[] },
+                Wanted { vendor: Some(Vendor::Metal), targets: &[], ptx_limit: None },
                 Expectation::KernelsOrGpuLibrary,
             )
         };
@@ -265,7 +283,7 @@ mod tests {
         wheel.binaries[1].kernel_packs = vec![".kpack/blas_@GFXARCH@.kpack".into()];
         wheel.binaries[2].format = crate::Format::Kpack;
         let targets = [Target::Rocm("gfx942".parse().unwrap())];
-        let wanted = Wanted { vendor: Some(Vendor::Rocm), targets: &targets };
+        let wanted = Wanted { vendor: Some(Vendor::Rocm), targets: &targets, ptx_limit: None };
         let verdict = |wheel: &Inspection| check(wheel, wanted, Expectation::Kernels);
         wheel.requires.push("demo-device-gfx950".into());
         assert!(matches!(verdict(&wheel), Err(Shortfall::PacksMissing(_))));

@@ -1,8 +1,8 @@
-//! What the readers of HIP and SYCL code find in one binary.
+//! What the readers of device code find in a binary, or in one translation unit of it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use crate::Arch;
+use crate::{Arch, Unit};
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Amount {
@@ -23,6 +23,14 @@ impl DeviceCode {
             amount.bytes = amount.bytes.saturating_add(bytes);
             amount.has_kernels |= has_kernels;
         }
+    }
+
+    /// None if it has no kernels.
+    pub(crate) fn as_unit(&self) -> Option<Unit> {
+        let runnable: BTreeSet<_> =
+            self.0.iter().filter(|(_, it)| it.has_kernels).map(|(arch, _)| *arch).collect();
+        let sizes = self.0.iter().map(|(arch, it)| (*arch, it.bytes)).collect();
+        (!runnable.is_empty()).then_some(Unit { runnable, sizes, ptx_version: None })
     }
 
     /// Targets that were compressed together share the `stored` bytes by their sizes.

@@ -5,7 +5,7 @@ use std::fs::File;
 use anyhow::{Result, ensure};
 use gpuwheel_model::cuda::Sm;
 use object::{
-    Endianness, ReadCache, SectionIndex,
+    Endian, Endianness, ReadCache, SectionIndex,
     elf::{self, FileHeader64, SectionHeader64, Sym64},
     read::elf::{Dyn, FileHeader, SectionHeader, SectionTable, Sym},
 };
@@ -15,6 +15,8 @@ use crate::{Linking, format::Section, tables};
 const MACHINE_CUDA: u16 = 190;
 /// For the sections that are read whole: the list of needs, and of their versions.
 const MAX_LIST_BYTES: u64 = 1 << 20;
+/// Far more than a real library has, so that a made-up table cannot fill the memory.
+const MAX_IMPORTS: usize = 50_000;
 
 #[derive(Default)]
 pub(crate) struct Elf {
@@ -110,13 +112,34 @@ impl Reader<'_> {
         linking: &mut Linking,
     ) -> Result<()> {
         let (endian, start) = (self.endian, self.strings_start(link)?);
+        let mut versions = self.symbol_versions()?.into_iter();
         let positions = tables::rows(self.file, table, size_of::<Sym64<Endianness>>(), |row| {
+            let has_version = versions.next().unwrap_or_default();
             let (symbol, _) = object::from_bytes::<Sym64<Endianness>>(row).ok()?;
             let is_import = symbol.is_undefined(endian);
             let matters = !(symbol.is_local() || is_import && symbol.is_weak());
-            matters.then_some((start.saturating_add(symbol.st_name(endian).into()), is_import))
+            matters.then_some((start.saturating_add(symbol.st_name(endian).into()), (is_import, has_version)))
         })?;
-        tables::names(self.file, positions, |name, is_import| linking.add_if_torchs(name, is_import))
+        tables::names(self.file, positions, |name, (is_import, has_version)| {
+            if !is_import {
+                return linking.add_export(name);
+            }
+            linking.add_if_torchs(name, true);
+            if !has_version && !name.is_empty() && linking.unversioned_imports.len() < MAX_IMPORTS {
+                linking.unversioned_imports.insert(String::from_utf8_lossy(name).into_owned());
+            }
+        })
+    }
+
+    /// Whether each dynamic symbol has a version. The numbers 0 and 1 stand for none.
+    fn symbol_versions(&self) -> Result<Vec<bool>> {
+        let section = self.table.iter().find(|it| it.sh_type(self.endian) == elf::SHT_GNU_VERSYM);
+        let Some((start, size)) = section.and_then(|it| it.file_range(self.endian)) else {
+            return Ok(Vec::new());
+        };
+        tables::rows(self.file, start..start.saturating_add(size), 2, |row| {
+            Some(self.endian.read_u16([row[0], row[1]]) & 0x7fff > 1)
+        })
     }
 
     fn strings_start(&self, link: SectionIndex) -> Result<u64> {

@@ -2,10 +2,16 @@
 //!
 //! NVIDIA publishes no layout. The tests hold this one to `cuobjdump`.
 
-use std::io::{Read, Seek, SeekFrom};
+use std::{
+    io::{Read, Seek, SeekFrom},
+    ops::Range,
+};
 
 use anyhow::{Result, ensure};
-use gpuwheel_model::cuda::{Code, Sm, Suffix};
+use gpuwheel_model::{
+    Version,
+    cuda::{Code, Sm, Suffix},
+};
 use memchr::memmem;
 
 pub(crate) const MAGIC: [u8; 4] = 0xBA55_ED50_u32.to_le_bytes();
@@ -34,6 +40,10 @@ pub(crate) struct Entry {
     pub(crate) bytes: u64,
     /// False for the empty cubins of link steps and host-only files, which prove nothing.
     pub(crate) has_functions: bool,
+    /// Where its container begins. Each translation unit has one.
+    pub(crate) container: u64,
+    /// For PTX, the version of that language.
+    pub(crate) version: Version,
 }
 
 fn number(header: &[u8], offset: usize, width: usize) -> u64 {
@@ -62,9 +72,10 @@ pub(crate) fn read(
         let first_entry = position.saturating_add(number(&header, 6, 2).max(CONTAINER_HEADER));
         let container_end = first_entry.saturating_add(number(&header, 8, 8));
         ensure!(container_end <= end, "the fatbin at byte {position} is cut short");
+        let container = position..container_end;
         position = first_entry;
         while position < container_end {
-            position = read_entry(file, position, container_end, visit)?;
+            position = read_entry(file, position, &container, visit)?;
         }
         position = start
             .saturating_add((container_end - start).checked_next_multiple_of(8).unwrap_or(size))
@@ -77,7 +88,7 @@ pub(crate) fn read(
 fn read_entry(
     file: &mut (impl Read + Seek),
     start: u64,
-    limit: u64,
+    container: &Range<u64>,
     visit: &mut impl FnMut(Entry),
 ) -> Result<u64> {
     let mut header = [0; ENTRY_HEADER as usize];
@@ -86,7 +97,7 @@ fn read_entry(
     let (header_size, bytes) = (number(&header, 4, 4), number(&header, 8, 8));
     let next = start.saturating_add(header_size).saturating_add(bytes);
     ensure!(
-        header_size >= ENTRY_HEADER && next <= limit,
+        header_size >= ENTRY_HEADER && next <= container.end,
         "the fatbin entry at byte {start} has a wrong size"
     );
 
@@ -114,7 +125,8 @@ fn read_entry(
         }
         holds_functions(code, &payload)
     };
-    visit(Entry { code, bytes, has_functions });
+    let version = Version::new(number(&header, 26, 2) as u32, number(&header, 24, 2) as u32);
+    visit(Entry { code, bytes, has_functions, container: container.start, version });
     Ok(next)
 }
 

@@ -1,18 +1,20 @@
 //! What a wheel, or a lone binary, holds.
 
-use std::{collections::BTreeSet, fs::File, io};
+use std::{collections::BTreeSet, fs::File};
 
 use anyhow::{Context, Result, ensure};
 use camino::Utf8Path;
-use gpuwheel_model::{Cause, Failure, text};
+use gpuwheel_model::{Cause, Failure, is_disk_full, text, vendors};
 use serde::Serialize;
 
 use crate::{
-    Arch, Binary, Wheel, file_name,
+    Arch, Binary, Sbom, Wheel,
+    audit::symbols,
+    file_name,
     format::{Format, read_head},
     headers::Headers,
     known, record,
-    scan::scan,
+    scan::{self, scan},
 };
 
 #[derive(Debug, Default, Serialize)]
@@ -33,20 +35,65 @@ pub struct Inspection {
     /// What is wrong with RECORD, after [`inspect_with_hashes`].
     #[serde(skip)]
     pub record_faults: Vec<String>,
+    /// What in it was compiled with `-march=native`, as far as the wheel shows.
+    #[serde(skip)]
+    pub for_one_cpu: Option<String>,
+    /// The files that are named like libraries and are none, with what is wrong.
+    #[serde(skip)]
+    pub(crate) broken_libraries: Vec<(String, &'static str)>,
+    /// Whether its Python code loads libraries, as with ctypes.
+    #[serde(skip)]
+    pub loads_libraries_itself: bool,
+    /// Whether that code may make one library's symbols visible to another, with `RTLD_GLOBAL`.
+    #[serde(skip)]
+    pub shares_symbols: bool,
 }
 
 impl Inspection {
-    /// The names to import its extension modules by. A `lib*.so` is for other binaries to load.
-    pub fn modules(&self) -> Vec<String> {
+    /// Its extension modules, each with the name to import it by. A `lib*.so` is for other binaries to load.
+    pub fn modules(&self) -> Vec<(String, &Binary)> {
         let is_identifier =
             |part: &&str| !part.is_empty() && part.chars().all(|c| c.is_alphanumeric() || c == '_');
         let modules = self.native_binaries().into_iter().filter_map(|binary| {
             let (name, ending) = binary.file_name().split_once('.')?;
-            let parts = [binary.installed_dir()?, vec![name]].concat();
-            let is_module = binary.is_python_module() || ending == "so" && !name.starts_with("lib");
-            (is_module && parts.iter().all(is_identifier)).then(|| parts.join("."))
+            let mut parts = binary.installed_dir()?;
+            parts.extend((name != "__init__").then_some(name));
+            let is_plain_module =
+                ending == "so" && (!name.starts_with("lib") || binary.linking.module_inits.contains(name));
+            let is_module = binary.is_python_module() || is_plain_module;
+            (is_module && parts.iter().all(is_identifier)).then(|| (parts.join("."), binary))
         });
         modules.collect()
+    }
+
+    /// The project's own libraries that are no modules and that no other binary in it needs. Its Python code loads these.
+    pub fn plain_libraries(&self) -> Vec<&Binary> {
+        let (binaries, modules) = (self.native_binaries(), self.modules());
+        let is_needed = |library: &Binary| {
+            binaries
+                .iter()
+                .flat_map(|it| &it.linking.needs)
+                .any(|need| known::file_name(need) == library.file_name())
+        };
+        let mut libraries: Vec<_> =
+            self.own_binaries().filter(|it| binaries.iter().any(|native| native.path == it.path)).collect();
+        libraries.retain(|it| {
+            it.is_library()
+                && it.installed_dir().is_some()
+                && !is_needed(it)
+                && modules.iter().all(|module| module.1.path != it.path)
+        });
+        libraries
+    }
+
+    /// The driver's libraries that it needs, and the functions that it calls there.
+    pub fn driver_calls(&self) -> (BTreeSet<&str>, BTreeSet<&str>) {
+        let linkings = self.native_binaries().into_iter().map(|it| &it.linking);
+        let needs =
+            linkings.clone().flat_map(|it| &it.needs).filter(|need| vendors::driver_maker(need).is_some());
+        let calls =
+            linkings.flat_map(|it| &it.unversioned_imports).filter(|symbol| symbols::is_a_drivers(symbol));
+        (needs.map(String::as_str).collect(), calls.map(String::as_str).collect())
     }
 
     pub(crate) fn holds_torch(&self) -> bool {
@@ -74,8 +121,16 @@ pub fn inspect_with_hashes(path: &Utf8Path) -> Result<Inspection> {
 }
 
 pub(crate) fn unreadable(path: &Utf8Path, error: anyhow::Error) -> anyhow::Error {
-    if error.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == io::ErrorKind::StorageFull) {
-        return error.context("no room in the temporary folder to unpack a binary");
+    if scan::is_the_machines(&error) {
+        let cause = if is_disk_full(error.chain()) { Cause::DiskFull } else { Cause::IoError };
+        let message =
+            format!("cannot unpack the binaries of {path} into the temporary folder: {}", error.root_cause());
+        return Failure::new(
+            cause,
+            message,
+            "Free some space there, or point TMPDIR or TEMP at a folder with more room.",
+        )
+        .into();
     }
     let remedy =
         "Give the path of a whole wheel, or of an ELF, PE or Mach-O file, or of a file of device code.";
@@ -92,7 +147,7 @@ fn read(path: &Utf8Path, with_hashes: bool) -> Result<Inspection> {
     } else {
         let name = path.file_name().unwrap_or_default();
         let binary = Format::of(name, &head).map(|format| Binary::read(name, format, &file)).transpose();
-        let binary = binary.with_context(|| format!("{name} is damaged"))?.flatten();
+        let binary = binary.map_err(|error| scan::blame(name, error))?.flatten();
         let binaries = vec![binary.context("it is neither a wheel nor a binary")?];
         Inspection { unpacked_bytes: metadata.len(), binaries, ..Inspection::default() }
     };
@@ -115,7 +170,13 @@ fn read_wheel(wheel: &Wheel, with_hashes: bool) -> Result<Inspection> {
         None => Vec::new(),
     };
     let scanned = scan(wheel, with_hashes)?;
+    let is_recorded_as_native = Sbom::of(wheel).ok().flatten().is_some_and(|it| it.is_for_one_cpu);
+    let native_binary = scanned.binaries.iter().find(|it| it.is_for_one_cpu).map(|it| it.path.clone());
     Ok(Inspection {
+        for_one_cpu: native_binary.or(is_recorded_as_native.then(|| "its code".to_owned())),
+        broken_libraries: scanned.broken_libraries,
+        loads_libraries_itself: scanned.loads_libraries_itself,
+        shares_symbols: scanned.shares_symbols,
         name: Some(text::normalize_name(name)),
         version: Some(version.to_owned()),
         tags: named_tags.unwrap_or(stated_tags),

@@ -31,9 +31,15 @@ pub struct Linking {
     pub(crate) is_loadable: bool,
     #[serde(skip)]
     pub(crate) torch_imports: BTreeSet<String>,
-    /// As [`symbol_hash`]es, since torch has a hundred thousand.
+    /// An ELF file's imports that carry no version. The linker found the others in a library.
     #[serde(skip)]
-    pub(crate) torch_exports: Vec<u64>,
+    pub(crate) unversioned_imports: BTreeSet<String>,
+    /// As [`symbol_hash`]es, since torch has a hundred thousand. Only ELF files have more than torch's here.
+    #[serde(skip)]
+    pub(crate) exports: Vec<u64>,
+    /// The names of the Python modules that an ELF file can initialise.
+    #[serde(skip)]
+    pub(crate) module_inits: BTreeSet<String>,
 }
 
 impl Linking {
@@ -57,7 +63,10 @@ impl Linking {
     }
 
     pub(crate) fn add_export(&mut self, symbol: &[u8]) {
-        self.torch_exports.push(symbol_hash(symbol));
+        self.exports.push(symbol_hash(symbol));
+        if let Some(module) = symbol.strip_prefix(b"PyInit_").or(symbol.strip_prefix(b"PyModExport_")) {
+            self.module_inits.insert(String::from_utf8_lossy(module).into_owned());
+        }
     }
 }
 

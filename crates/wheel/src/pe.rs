@@ -9,6 +9,7 @@ use object::{
         self, ImageDelayloadDescriptor, ImageDosHeader, ImageExportDirectory, ImageFileHeader,
         ImageImportDescriptor, ImageNtHeaders32, ImageNtHeaders64, ImageSectionHeader,
     },
+    read::coff::CoffHeader,
     read::pe::{DataDirectories, ImageNtHeaders, SectionTable, optional_header_magic},
 };
 
@@ -42,6 +43,23 @@ pub(crate) fn read(file: &File, path: &str) -> Result<Option<Pe>> {
     }
     let sections = image.sections.iter().map(|section| image.section(section)).collect();
     Ok(Some(Pe { machine: image.machine(), linking, sections }))
+}
+
+/// The sections of an object file, in either of the compiler's two formats.
+pub(crate) fn sections_of_object(file: &File) -> Result<Vec<Section>> {
+    fn sections<Header: CoffHeader>(data: Data) -> Result<Vec<Section>> {
+        let mut offset = 0;
+        let header = Header::parse(data, &mut offset)?;
+        let (table, symbols) = (header.sections(data, offset)?, header.symbols(data)?);
+        let sections = table.iter().filter_map(|section| {
+            let name = String::from_utf8_lossy(section.name(symbols.strings()).ok()?).into_owned();
+            let (start, size) = section.coff_file_range()?;
+            Some(Section { name, range: start.into()..u64::from(start) + u64::from(size) })
+        });
+        Ok(sections.collect())
+    }
+    let data = &ReadCache::new(file);
+    sections::<pe::AnonObjectHeaderBigobj>(data).or_else(|_| sections::<ImageFileHeader>(data))
 }
 
 struct Image<'a> {

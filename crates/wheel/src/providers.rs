@@ -1,6 +1,6 @@
 //! What provides each library that a wheel's binaries need.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use gpuwheel_model::{
     LibraryNames, Os, Vendor, text,
@@ -32,6 +32,18 @@ pub(crate) enum Provider<'a> {
     Nothing,
 }
 
+/// Who has a library once the wheel is installed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Supplier {
+    /// The wheel, the system or torch, all of which are at hand after a build.
+    AtHand,
+    /// A vendor's package that the wheel requires. The toolkit has the same library.
+    Package,
+    /// The driver, another requirement, or the wheel's users.
+    Others,
+    Nobody,
+}
+
 pub(crate) struct Need<'a> {
     pub(crate) binary: &'a Binary,
     pub(crate) name: &'a str,
@@ -43,6 +55,21 @@ pub(crate) struct Need<'a> {
 impl Need<'_> {
     pub(crate) fn is_optional(&self) -> bool {
         self.binary.linking.optional.contains(self.name)
+    }
+
+    /// Whether it is in a required package, and no search path of a Linux binary leads there.
+    pub(crate) fn is_unreached(&self) -> bool {
+        let (Provider::Package, Some(package), Some(Os::Linux)) =
+            (self.provider, self.package, self.binary.os())
+        else {
+            return false;
+        };
+        let dirs: Vec<_> = package
+            .majors_with(self.name)
+            .iter()
+            .flat_map(|it| package.library_dirs(*it, Os::Linux))
+            .collect();
+        !self.binary.searched_dirs().any(|dir| dirs.contains(&dir))
     }
 }
 
@@ -81,6 +108,27 @@ impl Inspection {
     pub fn unprovided(&self, exclude: &LibraryNames) -> BTreeSet<&str> {
         let needs = self.needs(exclude).into_iter();
         needs.filter(|need| matches!(need.provider, Provider::Nothing)).map(|need| need.name).collect()
+    }
+
+    pub fn suppliers(&self, exclude: &LibraryNames) -> BTreeMap<&str, Supplier> {
+        let supplier = |provider: Provider| match provider {
+            Provider::Wheel(_) | Provider::System | Provider::Torch | Provider::Python => Supplier::AtHand,
+            Provider::Package => Supplier::Package,
+            Provider::Driver | Provider::Machine | Provider::User | Provider::Dependency => Supplier::Others,
+            Provider::Nothing => Supplier::Nobody,
+        };
+        self.needs(exclude).iter().map(|need| (need.name, supplier(need.provider))).collect()
+    }
+
+    /// The libraries that it needs and that `exclude` leaves to its users.
+    pub fn excluded(&self, exclude: &LibraryNames) -> BTreeSet<&str> {
+        let needs = self.needs(exclude).into_iter();
+        needs.filter(|need| matches!(need.provider, Provider::User)).map(|need| need.name).collect()
+    }
+
+    /// The libraries of required packages to which no search path leads.
+    pub fn unreached(&self, exclude: &LibraryNames) -> BTreeSet<&str> {
+        self.needs(exclude).into_iter().filter(Need::is_unreached).map(|need| need.name).collect()
     }
 
     /// The major version of CUDA, where the names of the libraries that it needs leave only one.

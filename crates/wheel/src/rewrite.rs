@@ -23,6 +23,8 @@ pub struct Changes {
     pub files: BTreeMap<String, Source<'static>>,
     /// For the bill of materials.
     pub components: Vec<Component>,
+    /// Notes there that the build used `-march=native`.
+    pub is_for_one_cpu: bool,
     pub copying: Copying,
 }
 
@@ -74,6 +76,7 @@ pub fn rewrite(
     }
     if let Some(mut sbom) = Sbom::of(&wheel)?.or((!changes.components.is_empty()).then(Sbom::default)) {
         changes.components.iter().for_each(|component| sbom.add(component));
+        sbom.is_for_one_cpu |= changes.is_for_one_cpu;
         in_dist_info.insert(SBOM_PATH, sbom.document(&name, &version));
     }
 

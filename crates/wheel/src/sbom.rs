@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use crate::Wheel;
 
 pub(crate) const SBOM_PATH: &str = "sboms/gpuwheel.cdx.json";
+const ONE_CPU_PROPERTY: &str = "gpuwheel:march-native";
 const MAX_BYTES: u64 = 4 * size::MIB;
 
 /// Something that went into a wheel.
@@ -74,6 +75,8 @@ fn package_url(name: &str, version: &str) -> String {
 #[derive(Default)]
 pub struct Sbom {
     components: Vec<Value>,
+    /// Whether the build used `-march=native`.
+    pub(crate) is_for_one_cpu: bool,
 }
 
 impl Sbom {
@@ -82,8 +85,9 @@ impl Sbom {
         let Some(entry) = wheel.in_dist_info(SBOM_PATH) else { return Ok(None) };
         let read = || {
             let mut document: Value = serde_json::from_slice(&wheel.read_whole(entry, MAX_BYTES)?)?;
+            let is_for_one_cpu = document["metadata"]["properties"][0]["name"] == ONE_CPU_PROPERTY;
             let components = document.get_mut("components").context("it lists no components")?;
-            Ok(Some(Self { components: serde_json::from_value(components.take())? }))
+            Ok(Some(Self { components: serde_json::from_value(components.take())?, is_for_one_cpu }))
         };
         read().map_err(|error: anyhow::Error| wheel.unreadable(error.context(entry.path.clone())).into())
     }
@@ -105,7 +109,7 @@ impl Sbom {
 
     pub(crate) fn document(mut self, name: &str, version: &str) -> Vec<u8> {
         self.components.sort_by(|a, b| a["name"].as_str().cmp(&b["name"].as_str()));
-        let document = json!({
+        let mut document = json!({
             "bomFormat": "CycloneDX",
             "specVersion": "1.6",
             "version": 1,
@@ -115,6 +119,9 @@ impl Sbom {
             },
             "components": self.components,
         });
+        if self.is_for_one_cpu {
+            document["metadata"]["properties"] = json!([{ "name": ONE_CPU_PROPERTY, "value": "true" }]);
+        }
         format!("{document:#}\n").into_bytes()
     }
 }

@@ -2,6 +2,7 @@
 
 use std::{
     cmp::Reverse,
+    fmt,
     fs::File,
     io::{Read, Seek, Write},
     sync::atomic::{AtomicUsize, Ordering},
@@ -9,6 +10,8 @@ use std::{
 };
 
 use anyhow::{Context, Result};
+use gpuwheel_model::is_disk_full;
+use memchr::memmem;
 use sha2::{Digest, Sha256};
 
 use crate::{
@@ -19,12 +22,29 @@ use crate::{
 
 /// Each needs room for a binary in the temporary folder, and a wheel has few large files.
 const MAX_THREADS: usize = 4;
+/// Python code with one of these may load a library before the module that needs it.
+const LOADING_CALLS: [&str; 5] =
+    ["CDLL(", "LoadLibrary(", "load_library(", "dynamic_lib(", "add_dll_directory("];
+const MAX_SCRIPT_BYTES: u64 = 1 << 20;
+
+/// Marks an error of the temporary folder, which says nothing of the wheel.
+#[derive(Debug)]
+pub(crate) struct ScratchFailed;
+
+impl fmt::Display for ScratchFailed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("cannot unpack a binary into the temporary folder")
+    }
+}
 
 #[derive(Default)]
 pub(crate) struct Scanned {
     pub(crate) binaries: Vec<Binary>,
     /// Of each entry by its place in the wheel, where asked for.
     pub(crate) hashes: Vec<(usize, Sha256Bytes)>,
+    pub(crate) broken_libraries: Vec<(String, &'static str)>,
+    pub(crate) loads_libraries_itself: bool,
+    pub(crate) shares_symbols: bool,
 }
 
 pub(crate) fn scan(wheel: &Wheel, with_hashes: bool) -> Result<Scanned> {
@@ -33,11 +53,11 @@ pub(crate) fn scan(wheel: &Wheel, with_hashes: bool) -> Result<Scanned> {
     let next = AtomicUsize::new(0);
     let work = || {
         // A binary's parts are read out of order, so it is unpacked first.
-        let scratch = tempfile::tempfile().context("cannot create a temporary file")?;
+        let scratch = tempfile::tempfile().context(ScratchFailed)?;
         let mut worker =
             Worker { wheel, with_hashes, scratch, buffer: vec![0; 1 << 18], found: Scanned::default() };
         while let Some((index, entry)) = queue.get(next.fetch_add(1, Ordering::Relaxed)) {
-            let outcome = worker.add(*index, entry).with_context(|| format!("{} is damaged", entry.path));
+            let outcome = worker.add(*index, entry).map_err(|error| blame(&entry.path, error));
             outcome.inspect_err(|_| next.store(queue.len(), Ordering::Relaxed))?;
         }
         Ok(worker.found)
@@ -52,13 +72,39 @@ pub(crate) fn scan(wheel: &Wheel, with_hashes: bool) -> Result<Scanned> {
     });
     let mut whole = Scanned::default();
     for part in parts {
-        let Scanned { binaries, hashes } = part?;
-        whole.binaries.extend(binaries);
-        whole.hashes.extend(hashes);
+        let part = part?;
+        whole.binaries.extend(part.binaries);
+        whole.hashes.extend(part.hashes);
+        whole.broken_libraries.extend(part.broken_libraries);
+        whole.loads_libraries_itself |= part.loads_libraries_itself;
+        whole.shares_symbols |= part.shares_symbols;
     }
     whole.binaries.sort_by(|a, b| a.path.cmp(&b.path));
     whole.hashes.sort_unstable();
+    whole.broken_libraries.sort_unstable();
     Ok(whole)
+}
+
+pub(crate) fn blame(path: &str, error: anyhow::Error) -> anyhow::Error {
+    if is_the_machines(&error) { error } else { error.context(format!("{path} is damaged")) }
+}
+
+pub(crate) fn is_the_machines(error: &anyhow::Error) -> bool {
+    error.is::<ScratchFailed>() || is_disk_full(error.chain())
+}
+
+/// What is wrong with a file that is named like a library, and was not read as one.
+fn fault_of_library(entry: &Entry, head: &[u8]) -> Option<&'static str> {
+    let named = Binary { path: entry.path.clone(), ..Binary::default() };
+    let has_ending = [".so", ".pyd", ".dll", ".dylib"].iter().any(|end| entry.path.ends_with(end));
+    match entry.size() {
+        0 if has_ending => Some("is empty: it has 0 bytes"),
+        // A 32-bit ELF file is not read, and a `lib*.so` may be a script for the linker.
+        _ if named.is_python_module() && !head.starts_with(b"\x7fELF") => {
+            Some("is named like an extension module, but is no binary")
+        }
+        _ => None,
+    }
 }
 
 struct Worker<'a> {
@@ -75,15 +121,30 @@ impl Worker<'_> {
         let head = read_head(&mut content)?;
         let format = Format::of(&entry.path, &head);
         let (mut content, mut sha256) = (head.as_slice().chain(content), self.with_hashes.then(Sha256::new));
+        let mut script = (entry.path.ends_with(".py") && entry.size() <= MAX_SCRIPT_BYTES).then(Vec::new);
         while let length @ 1.. = content.read(&mut self.buffer)? {
             sha256.iter_mut().for_each(|it| it.update(&self.buffer[..length]));
             if format.is_some() {
-                self.scratch.write_all(&self.buffer[..length])?;
+                self.scratch.write_all(&self.buffer[..length]).context(ScratchFailed)?;
             }
+            script.iter_mut().for_each(|it| it.extend_from_slice(&self.buffer[..length]));
+        }
+        if let Some(script) = script {
+            let holds = |text: &str| memmem::find(&script, text.as_bytes()).is_some();
+            self.found.loads_libraries_itself |= LOADING_CALLS.into_iter().any(holds);
+            self.found.shares_symbols |= holds("RTLD_GLOBAL");
         }
         self.found.hashes.extend(sha256.map(|it| (index, it.finalize().into())));
-        if let Some(format) = format {
-            self.found.binaries.extend(Binary::read(&entry.path, format, &self.scratch)?);
+        let binary =
+            format.map(|format| Binary::read(&entry.path, format, &self.scratch)).transpose()?.flatten();
+        match binary {
+            Some(binary) => self.found.binaries.push(binary),
+            None => self
+                .found
+                .broken_libraries
+                .extend(fault_of_library(entry, &head).map(|it| (entry.path.clone(), it))),
+        }
+        if format.is_some() {
             self.scratch.set_len(0)?;
             self.scratch.rewind()?;
         }

@@ -16,6 +16,11 @@ impl Binary {
         }
     }
 
+    /// Its path below `site-packages`.
+    pub fn installed_path(&self) -> Option<String> {
+        Some([self.installed_dir()?, vec![self.file_name()]].concat().join("/"))
+    }
+
     /// The folders that its search paths lead to, from `site-packages`.
     pub(crate) fn searched_dirs(&self) -> impl Iterator<Item = String> {
         self.linking.search_paths.iter().filter_map(|path| {

@@ -10,7 +10,10 @@ use flate2::bufread::ZlibDecoder;
 use gpuwheel_model::size::{GIB, MIB, human};
 use ruzstd::decoding::StreamingDecoder;
 
-use crate::span::{Span, unread};
+use crate::{
+    scan::ScratchFailed,
+    span::{Span, unread},
+};
 
 pub(crate) const ZSTD_MAGIC: [u8; 4] = 0xFD2F_B528_u32.to_le_bytes();
 /// The decoder holds this much in memory. It is the most that compilers use, and zstd's own limit.
@@ -36,7 +39,7 @@ impl Unpacker {
     pub(crate) fn unpack(&mut self, method: Method, packed: Span) -> Result<(Span<'_>, u64)> {
         let scratch = match &mut self.scratch {
             Some(file) => file,
-            none => none.insert(tempfile::tempfile().context("cannot create a temporary file")?),
+            none => none.insert(tempfile::tempfile().context(ScratchFailed)?),
         };
         scratch.rewind()?;
         let mut reader = BufReader::new(packed);

@@ -2,7 +2,7 @@
 
 use std::io::{self, BufWriter, Read, Seek, Write};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use camino::{Utf8Path, Utf8PathBuf};
 use flate2::{Compression, Crc, write::DeflateEncoder};
 use gpuwheel_model::{Cause, Failure};
@@ -91,7 +91,6 @@ impl<'a> Writer<'a> {
     ) -> Result<Written> {
         let destination = dir.join(file_name);
         fs_err::create_dir_all(dir)?;
-        self.protect_inputs(&destination)?;
         let failed = || format!("cannot write {destination}");
         let mut staged = staging().tempfile_in(dir).with_context(failed)?;
         let container =
@@ -110,24 +109,6 @@ impl<'a> Writer<'a> {
     fn check_paths(&self) -> Result<()> {
         self.paths().try_for_each(entry_path::check)?;
         entry_path::check_distinct(self.paths())
-    }
-
-    fn protect_inputs(&self, destination: &Utf8Path) -> Result<()> {
-        let mut inputs: Vec<_> = self.files.iter().filter_map(|(_, source)| source.wheel()).collect();
-        inputs.dedup_by_key(|wheel| wheel.path().as_str());
-        let is_replaced =
-            |wheel: &&Wheel| same_file::is_same_file(wheel.path(), destination).unwrap_or(false);
-        if destination.is_file() && inputs.iter().any(is_replaced) {
-            let message = format!("the new wheel would replace its own input, {destination}");
-            bail!(Failure::new(Cause::BadUsage, message, "Name another folder with --out."));
-        }
-        Ok(())
-    }
-}
-
-impl<'a> Source<'a> {
-    fn wheel(&self) -> Option<&'a Wheel> {
-        if let Self::Entry(wheel, _) | Self::Repacked(wheel, _) = self { Some(wheel) } else { None }
     }
 }
 

@@ -1,4 +1,4 @@
-//! Named steps, warnings and failures, on a terminal or as plain lines.
+//! Named steps, warnings and failures, on a terminal or as plain lines. Secrets are hidden on the way out.
 
 use std::{
     cell::{OnceCell, RefCell},
@@ -10,8 +10,8 @@ use std::{
 use anyhow::Result;
 use camino::Utf8Path;
 use gpuwheel_host::{Variables, project::Project};
-use gpuwheel_model::{Failure, duration};
-use gpuwheel_plan::Plan;
+use gpuwheel_model::{Failure, Secrets, duration};
+use gpuwheel_plan::{Plan, config::Config};
 use gpuwheel_provision::OnWait;
 use gpuwheel_run::{
     Log,
@@ -23,7 +23,7 @@ use serde_json::{Value, json};
 
 use super::{
     github::{self, Github},
-    print, print_json,
+    print, print_json, secrets,
     timings::Record,
 };
 use crate::cli::OutputOptions;
@@ -43,6 +43,7 @@ pub(crate) struct Console {
     /// The running step's line, on a terminal.
     pub(super) bar: RefCell<Option<ProgressBar>>,
     log: OnceCell<Rc<Log>>,
+    secrets: Secrets,
     pub(crate) github: Option<Github>,
     /// The matrix's cell that is being built.
     pub(crate) cell: RefCell<String>,
@@ -60,6 +61,7 @@ impl Console {
         let has_colour = is_terminal
             && variables.get("NO_COLOR").is_none()
             && console::Term::stderr().features().colors_supported();
+        let secrets = secrets::of_process(variables);
         Self {
             began: Instant::now(),
             json,
@@ -69,16 +71,22 @@ impl Console {
             has_colour,
             bar: RefCell::default(),
             log: OnceCell::new(),
-            github: Github::detect(variables),
+            github: Github::detect(variables, secrets.clone()),
+            secrets,
             cell: RefCell::default(),
             records: RefCell::default(),
             tally: RefCell::default(),
         }
     }
 
+    /// Adds the secrets that a project's files hold to those of the command line and the environment.
+    pub(crate) fn learn_secrets(&self, config: &Config) {
+        secrets::learn_from(config, &self.secrets);
+    }
+
     /// This run's one log, which the first caller places.
     pub(crate) fn log_in(&self, dir: &Utf8Path) -> Rc<Log> {
-        self.log.get_or_init(|| Rc::new(Log::new(dir))).clone()
+        self.log.get_or_init(|| Rc::new(Log::new(dir, self.secrets.clone()))).clone()
     }
 
     pub(crate) fn step<T>(&self, name: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
@@ -90,7 +98,9 @@ impl Console {
         self.tell_github("group", name);
         if self.is_terminal {
             let style = ProgressStyle::with_template("{spinner:>8} {prefix} {elapsed}")?;
-            let bar = ProgressBar::new_spinner().with_style(style).with_prefix(name.to_owned());
+            let bar = ProgressBar::new_spinner()
+                .with_style(style)
+                .with_prefix(self.secrets.hide(name).into_owned());
             bar.enable_steady_tick(Duration::from_millis(200));
             self.bar.replace(Some(bar));
         } else {
@@ -118,9 +128,9 @@ impl Console {
     }
 
     fn tell_github(&self, command: &str, message: &str) {
-        self.github
-            .iter()
-            .for_each(|_| drop(writeln!(io::stderr(), "{}", github::command(command, message))));
+        self.github.iter().for_each(|_| {
+            drop(writeln!(io::stderr(), "{}", github::command(command, &self.secrets.hide(message))))
+        });
     }
 
     /// Columns, here and in a job's summary. The first row is the heading.
@@ -145,7 +155,8 @@ impl Console {
     }
 
     fn write_line(&self, text: &str) {
-        let text = self.github.as_ref().map_or_else(|| text.to_owned(), |_| github::defused(text));
+        let text = self.secrets.hide(text);
+        let text = if self.github.is_some() { github::defused(&text).into() } else { text };
         let write = || drop(writeln!(io::stderr(), "{text}"));
         match &*self.bar.borrow() {
             Some(bar) => bar.suspend(write),
@@ -160,6 +171,13 @@ impl Console {
         }
     }
 
+    /// A note that only `--verbose` shows.
+    pub(crate) fn detail(&self, label: &str, text: &str) {
+        if self.verbose {
+            self.note(label, text);
+        }
+    }
+
     pub(crate) fn warn(&self, text: &str) {
         match self.github {
             Some(_) => self.tell_github("warning", text),
@@ -168,7 +186,23 @@ impl Console {
     }
 
     /// The task's result, for scripts or for people.
-    pub(crate) fn result(&self, json: Value, text: &str) {
+    pub(crate) fn result(&self, mut json: Value, text: &str) {
+        self.secrets.hide_in_json(&mut json);
+        self.result_with_secrets(json, &self.secrets.hide(text));
+    }
+
+    /// A result that is JSON with or without `--json`, on one line. GitHub also gets it as the output `name`.
+    pub(crate) fn result_as_line(&self, name: &str, json: &str) -> Result<()> {
+        let json = self.secrets.hide(json);
+        if let Some(github) = &self.github {
+            github.output(name, &json)?;
+        }
+        print(&format!("{json}\n"));
+        Ok(())
+    }
+
+    /// Only for `env`, whose result a shell applies, and which would be wrong with anything hidden.
+    pub(crate) fn result_with_secrets(&self, json: Value, text: &str) {
         if self.json { print_json(json) } else { print(text) }
     }
 
@@ -182,7 +216,9 @@ impl Console {
         let log = self.log.get().map(|log| log.path()).filter(|path| path.exists());
         self.problem(failure);
         if let Some(github) = &self.github {
-            github.output("cause", json!(failure.cause).as_str().unwrap_or_default());
+            if let Err(error) = github.output("cause", json!(failure.cause).as_str().unwrap_or_default()) {
+                self.warn(&format!("{error:#}"));
+            }
             github.table(&[
                 vec!["Error".to_owned(), "Remedy".to_owned()],
                 vec![failure.message.clone(), failure.remedy.clone()],
@@ -208,5 +244,12 @@ impl Console {
 impl OnWait for Console {
     fn waiting_for(&self, what: &str) {
         self.note("waiting", &format!("another gpuwheel is working on {what}"));
+    }
+
+    fn damaged(&self, file: &Utf8Path) {
+        self.note(
+            "damaged",
+            &format!("{file} is missing or has changed, so its part of the cache is made again"),
+        );
     }
 }

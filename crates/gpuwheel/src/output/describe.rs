@@ -57,7 +57,7 @@ pub(crate) fn choices(plan: &Plan) -> Rows {
     rows.push(("schedule", plan.scheduling.explanation.clone()));
     rows.extend(plan.object_cache.iter().map(|cache| {
         let remote =
-            cache.remote.as_deref().map(|url| format!(", shared through {}", text::redact_storage(url)));
+            cache.remote.as_deref().map(|url| format!(", shared through {}", text::storage_urls(url)));
         match cache.launcher {
             Launcher::Ccache => {
                 ("objects", format!("ccache, up to {}{}", human(cache.max_bytes), remote.unwrap_or_default()))

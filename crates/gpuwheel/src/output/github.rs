@@ -1,35 +1,42 @@
 //! What GitHub Actions reads from a step: log groups, annotations, outputs and a summary.
 
-use std::io::Write;
+use std::io::{self, Write};
 
+use anyhow::{Context, Result};
 use camino::Utf8PathBuf;
 use gpuwheel_host::Variables;
-use gpuwheel_model::text;
+use gpuwheel_model::{Secrets, text};
 
 pub(crate) struct Github {
     outputs: Option<Utf8PathBuf>,
     summary: Option<Utf8PathBuf>,
+    secrets: Secrets,
 }
 
 impl Github {
-    pub(super) fn detect(variables: &Variables) -> Option<Self> {
+    pub(super) fn detect(variables: &Variables, secrets: Secrets) -> Option<Self> {
         let file = |name| variables.get(name).map(Utf8PathBuf::from);
-        (variables.get("GITHUB_ACTIONS") == Some("true"))
-            .then(|| Self { outputs: file("GITHUB_OUTPUT"), summary: file("GITHUB_STEP_SUMMARY") })
+        (variables.get("GITHUB_ACTIONS") == Some("true")).then(|| Self {
+            outputs: file("GITHUB_OUTPUT"),
+            summary: file("GITHUB_STEP_SUMMARY"),
+            secrets,
+        })
     }
 
     /// `json` is one line, so no value can begin another output.
-    pub(crate) fn output(&self, name: &str, json: &str) {
-        append(self.outputs.as_ref(), &format!("{name}={json}\n"));
+    pub(crate) fn output(&self, name: &str, json: &str) -> Result<()> {
+        append(self.outputs.as_ref(), &format!("{name}={}\n", self.secrets.hide(json)))
+            .with_context(|| format!("cannot write the output `{name}` to GITHUB_OUTPUT"))
     }
 
     /// The first row is the heading.
     pub(crate) fn table(&self, rows: &[Vec<String>]) {
         let line = |cells: &Vec<String>| {
-            format!("| {} |\n", text::join(cells.iter().map(|it| in_markdown(it)), " | "))
+            format!("| {} |\n", text::join(cells.iter().map(|it| in_markdown(&self.secrets.hide(it))), " | "))
         };
         let Some((heading, body)) = rows.split_first() else { return };
-        append(
+        // No later step depends on the summary, so losing it does not fail the build.
+        let _ = append(
             self.summary.as_ref(),
             &format!(
                 "\n{}{}|\n{}",
@@ -41,10 +48,9 @@ impl Github {
     }
 }
 
-/// A lost summary must not fail a build.
-fn append(path: Option<&Utf8PathBuf>, content: &str) {
-    let file = path.and_then(|path| std::fs::OpenOptions::new().append(true).create(true).open(path).ok());
-    let _ = file.map(|mut file| file.write_all(content.as_bytes()));
+fn append(path: Option<&Utf8PathBuf>, content: &str) -> io::Result<()> {
+    let Some(path) = path else { return Ok(()) };
+    fs_err::OpenOptions::new().append(true).create(true).open(path)?.write_all(content.as_bytes())
 }
 
 pub(super) fn command(name: &str, message: &str) -> String {

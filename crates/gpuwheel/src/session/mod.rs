@@ -101,11 +101,13 @@ impl<'a> Session<'a> {
             Self::with(config, local.filter(|dir| project.is_some() || Project::is_at(dir)), console)?;
         if let (None, Some(name)) = (local, project) {
             let work = session.work_dir()?;
-            let root = console.step(&format!("Fetch {}", text::redact(name)), || {
+            let root = console.step(&format!("Fetch {name}"), || {
                 session.provisioner().fetch(&source, Contents::Python, work.path())
             })?;
             session.project = Project::read(&root)?;
+            apply_markers(&mut session.project, &session.host);
             session.config = configure(&config_files(&root, true)?)?;
+            console.learn_secrets(&session.config);
             session.fetched_into = Some(work);
         }
         let learned = std::fs::read_to_string(session.learned_libraries_file()).unwrap_or_default();
@@ -118,6 +120,7 @@ impl<'a> Session<'a> {
     }
 
     pub(crate) fn with(config: Config, project_dir: Option<&Utf8Path>, console: &'a Console) -> Result<Self> {
+        console.learn_secrets(&config);
         if cfg!(windows) {
             // Only a folder that exists has an 8.3 name, and the cache must go by the same name each time.
             let _ = std::fs::create_dir_all(&config.cache_dir);
@@ -130,7 +133,8 @@ impl<'a> Session<'a> {
             let host = Host::probe(Variables::of_process(), &Query { cache: &cache, python, toolkit });
             (host, reading.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
         });
-        let (project, mut host) = (project?.unwrap_or_default(), host?);
+        let (mut project, mut host) = (project?.unwrap_or_default(), host?);
+        apply_markers(&mut project, &host);
         let temporary = Utf8PathBuf::try_from(plain_temporary_dir()).unwrap_or_default();
         let dirs =
             [(Purpose::Cache, &*cache.root), (Purpose::Temporary, &*temporary), (Purpose::Out, &*config.out)];
@@ -162,6 +166,7 @@ impl<'a> Session<'a> {
         let own = Some(self.cache.root.clone()).filter(|_| host.os == self.cache.os);
         let root = host.cache_dir.clone().or_else(|| Cache::default_root(&host.variables)).or(own);
         self.cache = Cache { root: root.unwrap_or_else(|| "gpuwheel".into()), os: host.os };
+        apply_markers(&mut self.project, &host);
         self.host = host;
     }
 
@@ -189,7 +194,9 @@ impl<'a> Session<'a> {
         loop {
             let plan = self.plan_here()?;
             self.check_cache()?;
-            let Some(need) = plan.provision.first() else {
+            let is_damaged = |need: &&Need| !self.provisioner().is_intact(&need.dir);
+            let Some(need) = plan.provision.first().or_else(|| plan.already_fetched.iter().find(is_damaged))
+            else {
                 self.provisioner().make_view(&plan.view, &self.executable)?;
                 self.check_installed(&plan)?;
                 return Ok(plan);
@@ -264,7 +271,9 @@ impl<'a> Session<'a> {
             Some(work) => work.path().join("ledger"),
             None => self.cache.entry(Shelf::Projects, &fingerprint(&self.project.root)),
         };
-        Ledger::open(&dir, &self.project.root, || self.console.waiting_for(self.project.root.as_str()))
+        Ledger::open(&dir, &self.project.root, &[&self.cache.root, &self.config.out], || {
+            self.console.waiting_for(self.project.root.as_str())
+        })
     }
 
     /// Records that the project needs a library that its sources did not show.
@@ -285,7 +294,21 @@ impl<'a> Session<'a> {
                 self.console.waiting_for("the cache")
             })?;
             self.cache_lock.get_or_init(|| lock);
+            let mark = self.cache.root.join(Cache::MARK);
+            if !mark.exists() {
+                gpuwheel_run::write_new(
+                    &mark,
+                    b"This folder is gpuwheel's cache. `gpuwheel cache clean --all` empties it.\n",
+                )?;
+            }
         }
         Ok(())
+    }
+}
+
+/// Planning explains a missing Python.
+fn apply_markers(project: &mut Project, host: &Host) {
+    if let Some(python) = &host.python {
+        project.apply_markers(&python.markers(host.os));
     }
 }

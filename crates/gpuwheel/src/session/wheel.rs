@@ -79,7 +79,9 @@ impl Session<'_> {
     }
 
     pub(crate) fn supply(&mut self, need: Need) -> Result<Utf8PathBuf> {
-        if !self.host.provisioned.contains_key(need.dir.file_name().unwrap_or_default()) {
+        if !self.host.provisioned.contains_key(need.dir.file_name().unwrap_or_default())
+            || !self.provisioner().is_intact(&need.dir)
+        {
             self.fetch(&need)?;
         }
         Ok(need.dir)

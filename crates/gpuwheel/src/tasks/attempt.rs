@@ -13,7 +13,8 @@ use gpuwheel_run::{Tail, backend::Backend, governor::Status, ledger::Journal};
 use super::{
     diagnosis::{Missing, failure, with_missing},
     hooks,
-    monitor::{self, Monitor},
+    kernels::Kernels,
+    monitor::{self, Compiled, Monitor},
     places, prerequisites, rehearsal,
     siblings::Awaited,
     supervision,
@@ -24,8 +25,7 @@ pub(super) struct Built {
     pub(super) wheel: Utf8PathBuf,
     pub(super) environment: Utf8PathBuf,
     pub(super) status: Status,
-    /// False when no compiler ran and no earlier object could have been reused.
-    pub(super) is_from_source: bool,
+    pub(super) kernels: Kernels,
     /// All that the build wrote to the log, still unread.
     pub(super) output: RefCell<Tail>,
 }
@@ -72,43 +72,23 @@ pub(super) fn until_complete<T>(
 
 pub(super) fn build(session: &Session, plan: &Plan, scratch: &Utf8Path) -> Result<Built> {
     rehearsal::run(session, plan)?;
-    let (mut ledger, build_dir) = (session.ledger()?, places::build_dir(session, plan));
-    // A reproducible build's folder has one name, whatever its configuration.
-    if session.config.no_cache || plan.view.is_reproducible {
-        ledger.switch_to(&build_dir)?;
-        ledger.clear()?;
-    }
-    let has_objects = ledger.switch_to(&build_dir)?;
     let output = RefCell::new(session.log.tail()?);
-    let built = drive(session, plan, ledger.journal()?, scratch, |prepared, monitor| {
+    let build = |prepared: Prepared, monitor: &mut Monitor| {
         let wheel = session.console.step(&format!("Build {}", session.project.name), || {
             let output = session.log.tail()?;
             let wheel = prepared.backend.build_wheel(&session.log, &mut |leader| monitor.look(leader))?;
             monitor.catch_up()?;
             wheel.ok_or_else(|| failure(output, "the build failed"))
         })?;
-        hooks::run(
-            session,
-            "after-build",
-            &session.config.pipeline.after_build,
-            Some(&wheel),
-            &prepared.variables,
-            scratch,
-            monitor,
-        )?;
+        let after_build = &session.config.pipeline.after_build;
+        hooks::run(session, "after-build", after_build, Some(&wheel), &prepared.variables, scratch, monitor)?;
         Ok((wheel, prepared.environment))
-    });
-    if session.config.no_cache {
-        ledger.clear()?;
-    }
-    let ((wheel, environment), status) = built?;
-    Ok(Built {
-        wheel,
-        environment,
-        output,
-        is_from_source: status.finished > 0 || status.saw_outsiders || has_objects,
-        status,
-    })
+    };
+    let ((wheel, environment), Compiled { status, kernels }) =
+        places::from_scratch(session, &places::build_dir(session, plan), false, |journal| {
+            drive(session, plan, journal, scratch, build)
+        })?;
+    Ok(Built { wheel, environment, output, status, kernels })
 }
 
 /// The project's build requirements, with those that its backend asks for only when it runs.
@@ -122,11 +102,11 @@ fn drive<T>(
     journal: Journal,
     scratch: &Utf8Path,
     work: impl FnOnce(Prepared, &mut Monitor) -> Result<T>,
-) -> Result<(T, Status)> {
+) -> Result<(T, Compiled)> {
     let (mut variables, mut settings) = (session.variables(plan), plan.scheduled_settings());
     let temporary = places::temporary(plan, &mut variables)?;
     let temporary = <&Utf8Path>::try_from(temporary.path())?;
-    places::redirect(session, plan, &mut variables, &mut settings)?;
+    places::redirect(session, plan, scratch, &mut variables, &mut settings)?;
     // Importing the user's torch must write no bytecode into their environment.
     variables.set("PYTHONPYCACHEPREFIX", session.cache.shelf(Shelf::Bytecode));
     ["PYTHONPATH", "PYTHONHOME", "PYTHONSAFEPATH", "PYTHONDONTWRITEBYTECODE"]
@@ -134,6 +114,10 @@ fn drive<T>(
         // A cross build has a path of its own.
         .filter(|name| plan.target.is_none() || **name != "PYTHONPATH")
         .for_each(|name| variables.remove(name));
+    // What a hook installs must not reach a later build.
+    let pipeline = &session.config.pipeline;
+    let own_place =
+        (!pipeline.before_build.is_empty() || !pipeline.after_build.is_empty()).then_some(scratch);
     monitor::watch(session, plan, journal, variables, |mut variables, monitor| {
         let environment_with = |requirements: &[String]| {
             let awaited = requirements
@@ -141,7 +125,7 @@ fn drive<T>(
                 .map(|it| text::split_requirement(it).0)
                 .find(|it| session.awaited.contains(it));
             awaited.map_or_else(
-                || session.provisioner().build_environment(requirements, plan.torch.as_ref()),
+                || session.provisioner().build_environment(requirements, plan.torch.as_ref(), own_place),
                 |name| Err(Awaited(name).into()),
             )
         };
@@ -161,7 +145,6 @@ fn drive<T>(
             };
             anyhow::Ok(Prepared { backend, environment, requirements, variables })
         };
-        let pipeline = &session.config.pipeline;
         if !pipeline.prerequisites.is_empty() || !pipeline.before_build.is_empty() {
             // Both come before the backend first runs, since its script may look for what they make.
             let first = session.console.step("Prepare for the project's own steps", || {
@@ -214,6 +197,8 @@ fn further_requirements(
     let output = session.log.tail()?;
     let further = backend.further_requirements(&session.log, &mut |leader| monitor.look(leader))?;
     let mut further = further.ok_or_else(|| failure(output, "the project's backend could not start"))?;
+    let markers = plan.python.markers(Os::THIS);
+    further.retain(|it| markers.admit(it));
     let is_torch = |requirement: &String| text::split_requirement(requirement).0 == "torch";
     if plan.torch.is_none() && further.iter().any(is_torch) {
         let failure =

@@ -46,25 +46,8 @@ pub(super) fn run(
     };
     let Progress { wheels, archives, installed_into, log } = progress;
     log.iter().for_each(|(log, page)| tally::close(console, log, page.as_ref()));
-    if let Some(github) = console.github.as_ref().filter(|_| !wheels.is_empty()) {
-        github.output("wheels", &json!(wheels.iter().map(|it| &it.path).collect::<Vec<_>>()).to_string());
-        let row = |it: &Published| {
-            vec![
-                it.path.file_name().unwrap_or_default().to_owned(),
-                human(it.size_bytes),
-                it.verdict.clone(),
-                it.sha256.clone(),
-            ]
-        };
-        github.table(
-            &[
-                vec![["Wheel", "Size", "Device code", "SHA-256"].map(String::from).into()],
-                wheels.iter().map(row).collect(),
-            ]
-            .concat(),
-        );
-    }
-    outcome?;
+    let told_github = tell_github(&wheels, console);
+    outcome.and(told_github)?;
     let log = log.map(|it| it.0);
     log.iter().for_each(|log| console.note("log", log.as_str()));
     let paths =
@@ -75,6 +58,17 @@ pub(super) fn run(
     result["installed_into"] = json!(installed_into);
     console.result(result, &paths);
     Ok(())
+}
+
+fn tell_github(wheels: &[Published], console: &Console) -> Result<()> {
+    let Some(github) = console.github.as_ref().filter(|_| !wheels.is_empty()) else { return Ok(()) };
+    let mut rows = vec![["Wheel", "Size", "Device code", "SHA-256"].map(String::from).into()];
+    for wheel in wheels {
+        let name = wheel.path.file_name().unwrap_or_default().to_owned();
+        rows.push(vec![name, human(wheel.size_bytes), wheel.verdict.clone(), wheel.sha256.clone()]);
+    }
+    github.table(&rows);
+    github.output("wheels", &json!(wheels.iter().map(|it| &it.path).collect::<Vec<_>>()).to_string())
 }
 
 /// In the order to build them.
@@ -144,7 +138,6 @@ pub(super) fn build(sessions: Vec<Session>, is_last: bool, progress: &mut Progre
             // Stopping now would save seconds and cost another whole run.
             interrupt::lift_deadline();
         }
-        install::repair_if_needed(&mut session, &plan, &built.wheel)?;
         let published = finish::publish(&mut session, &plan, &built, work.path(), &progress.wheels[..first])?;
         waiting.retain(|it| *it != siblings::name(&session));
         for next in queue.iter_mut().filter(|next| siblings::name(next) != siblings::name(&session)) {

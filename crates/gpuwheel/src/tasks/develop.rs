@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Result, bail};
 use gpuwheel_host::Variables;
 use gpuwheel_model::{Cause, Failure, Os, text};
-use gpuwheel_plan::Plan;
-use gpuwheel_run::ledger::Journal;
+use gpuwheel_plan::{Plan, RepairTool, View};
 use serde_json::json;
 
 use super::{
@@ -35,9 +34,17 @@ pub(super) fn setup(
     }
     let plan = Plan { gpus_for_torch: Vec::new(), ..session.provision_for_compiling()? };
     super::announce(&plan, console);
+    // A wheel that links a fetched toolkit's libraries needs it, and a later build may be offline.
+    if Os::THIS == Os::Linux
+        && !session.config.offline
+        && plan.accelerator.root.is_some()
+        && session.project.exists()
+    {
+        session.supply_tool(RepairTool::Patchelf)?;
+    }
     let variables = console.step("Prepare the build requirements", || {
         // With this too, a later build needs no network.
-        session.provisioner().build_environment(&plan.build_requires, plan.torch.as_ref())?;
+        session.provisioner().build_environment(&plan.build_requires, plan.torch.as_ref(), None)?;
         shell_variables(&session, &plan)
     })?;
     if editable && let Err(error) = install_editable(&session, &plan, variables.clone()) {
@@ -65,7 +72,7 @@ pub(super) fn env(
     plan.warnings.iter().for_each(|warning| console.warn(warning));
     let (env, unset) = differences(&plan, &shell_variables(&session, &plan)?);
     let script = shell::script(syntax, Os::THIS, &env, &unset)?;
-    console.result(json!({ "env": env, "unset": unset }), &script);
+    console.result_with_secrets(json!({ "env": env, "unset": unset }), &script);
     Ok(())
 }
 
@@ -113,19 +120,21 @@ fn differences(plan: &Plan, wanted: &Variables) -> (BTreeMap<String, String>, Ve
 }
 
 fn install_editable(session: &Session, plan: &Plan, mut variables: Variables) -> Result<()> {
-    let mut ledger = session.ledger()?;
     let mut settings = plan.config_settings.clone();
-    let is_meson = session.project.backend == "mesonpy";
-    let journal = if is_meson {
-        // Meson rebuilds from this folder at every import, so no ledger may clear it.
-        settings
-            .entry("build-dir".to_owned())
-            .or_insert_with(|| vec![format!("build/editable-{}", plan.view.id)]);
-        Journal::default()
-    } else {
-        ledger.switch_to(&plan.view.build_dir())?;
-        ledger.journal()?
-    };
+    // Meson, and scikit-build-core if it is told to, rebuild from this folder at every import. So `build-wheel` has another.
+    let build_dir = format!("build/editable-{}", plan.view.id);
+    if session.project.backend == "mesonpy" {
+        settings.entry("build-dir".to_owned()).or_insert_with(|| vec![build_dir.clone()]);
+    }
+    if plan.env.contains_key("SKBUILD_BUILD_DIR") {
+        variables.set("SKBUILD_BUILD_DIR", &build_dir);
+    }
+    let work = session.work_dir()?;
+    if plan.env.contains_key("DIST_EXTRA_CONFIG") {
+        let file = work.path().join(View::SETUPTOOLS_CONFIG);
+        fs_err::write(&file, format!("[build]\nforce = 1\nbuild_base = {build_dir}\n"))?;
+        variables.set("DIST_EXTRA_CONFIG", file);
+    }
     // Those later rebuilds have no governor, so the settings keep the safe job count.
     let settings: Vec<_> = settings
         .iter()
@@ -138,7 +147,9 @@ fn install_editable(session: &Session, plan: &Plan, mut variables: Variables) ->
             session.provisioner().editable_install(&session.project.build_root, &settings, &variables)?;
         session.console.step(&title, || monitor.run(&command, "the editable install failed"))
     };
-    monitor::watch(session, plan, journal, variables, install).map(drop)
+    places::from_scratch(session, &build_dir, true, |journal| {
+        monitor::watch(session, plan, journal, variables, install).map(drop)
+    })
 }
 
 /// The `env` command with this run's options.
@@ -151,5 +162,5 @@ fn env_command() -> String {
     if words.first().is_some_and(|program| program.trim_end_matches(".exe").ends_with("xtask")) {
         words.splice(..1, ["cargo", "xtask"].map(String::from));
     }
-    text::redact(&text::command_line(&words))
+    text::command_line(&words)
 }

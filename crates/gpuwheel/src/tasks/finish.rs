@@ -1,20 +1,20 @@
 //! From the backend's wheel to the one in `--out`: repaired, renamed, described and checked.
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use camino::{Utf8Path, Utf8PathBuf};
 use gpuwheel_host::Shelf;
-use gpuwheel_model::{Cause, Exit, Failure, Os, Vendor, size::human, text, vendors};
+use gpuwheel_model::{Cause, Exit, Failure, size::human, text};
 use gpuwheel_plan::Plan;
 use gpuwheel_run::{interrupt, move_into};
-use gpuwheel_wheel::{Changes, Copying, Inspection, Standard, TargetTorch, Wanted, Written};
+use gpuwheel_wheel::{Changes, Copying, Coverage, Inspection, Written};
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{
     attempt::Built,
-    diagnosis, record, rename,
-    repair::{self, Origin},
-    verify::{self, device_code},
+    checks::{self, Checked},
+    deliver, kernels, record, rename,
+    repair::{self, Origin, toolkit_libraries},
     version,
 };
 use crate::session::{Session, excluded};
@@ -42,21 +42,21 @@ pub(super) fn publish(
     let console = session.console;
     let written = rewrite(session, plan, built, scratch)
         .map_err(|error| keep_rejected(session, &built.wheel, error))?;
-    let checked = console.step("Check the wheel", || check(session, plan, built, &written.path));
-    let (inspection, verdict) = checked.map_err(|error| keep_rejected(session, &written.path, error))?;
+    let checked = console.step("Check the wheel", || checks::run(session, plan, built, &written.path));
+    let Checked { inspection, verdict, coverage } =
+        checked.map_err(|error| keep_rejected(session, &written.path, error))?;
     // They are confirmed again, since the backend and `after-build` could install packages.
     let built_with = session.provisioner().confirm_siblings(&built.environment).map(|it| json!(it));
     let built_with = built_with.map_err(|error| keep_rejected(session, &written.path, error))?;
     interrupt::check()?;
     let record = record::write(session, plan, built, &written, &inspection)?;
-    let Written { sha256, size_bytes, .. } = written;
     // A wheel for every Python 3 has one name, whichever built it.
     let is_taken = other_cells.iter().any(|it| it.path.file_name() == written.path.file_name());
     let out = &session.config.out;
-    let path =
-        move_into(&written.path, &if is_taken { out.join(&*console.cell.borrow()) } else { out.clone() })?;
+    let out = if is_taken { out.join(&*console.cell.borrow()) } else { out.clone() };
+    let Written { path, sha256, size_bytes } = deliver::deliver(written, &out, console)?;
     console.note("wheel", &format!("{path} ({})\n{verdict}\nsha256 {sha256}", human(size_bytes)));
-    note_needs(session, plan, &inspection);
+    note_needs(session, &inspection);
     let changes =
         built.status.changes.iter().map(|(change, files)| json!({ "change": change, "files": files }));
     let details = json!({
@@ -64,22 +64,44 @@ pub(super) fn publish(
         "built_with": built_with,
         "record": record,
         "changes": changes.collect::<Vec<_>>(),
-        "sources_serving_no_gpu": built.status.serving_none,
+        "sources_serving_no_gpu": serving_none(&coverage, &session.project.root),
+        "coverage": coverage,
+        "excluded": inspection.excluded(&excluded(&session.config, &session.project.name)),
     });
     Ok(Published { path, sha256, size_bytes, verdict, details })
 }
 
 fn rewrite(session: &mut Session, plan: &Plan, built: &Built, scratch: &Utf8Path) -> Result<Written> {
-    let (input, mut changes) = match session.config.publishing.repair {
-        true => repair::prepare(
-            session,
-            &built.wheel,
-            &gpuwheel_wheel::inspect(&built.wheel)?,
-            &Origin::of_build(session, plan),
-            scratch,
-        )?,
-        false => (built.wheel.clone(), Changes { copying: Copying::Hashing, ..Changes::default() }),
+    let mut inspection = gpuwheel_wheel::inspect(&built.wheel)?;
+    let native_source =
+        built.status.for_this_cpu.as_ref().map(|it| kernels::name_in(&session.project.root, it));
+    inspection.for_one_cpu = native_source.or(inspection.for_one_cpu);
+    let mut origin = Origin::of_build(session, plan);
+    let is_repaired = session.config.publishing.repair;
+    if !is_repaired
+        && let lacking = toolkit_libraries::lacking(session, plan, &inspection)
+        && !lacking.is_empty()
+    {
+        session
+            .console
+            .note("repair", &format!("so that the installed wheel finds {}", text::join(&lacking, " ")));
+        origin.only = Some(lacking.into_iter().map(str::to_owned).collect());
+    }
+    let (input, mut changes) = if is_repaired || origin.only.is_some() {
+        repair::prepare(session, &built.wheel, &inspection, &origin, scratch)?
+    } else {
+        let torch = plan.torch.as_ref().and_then(|it| inspection.torch_requirement(&it.version));
+        torch.iter().for_each(|requirement| session.console.note("requires", requirement));
+        (
+            built.wheel.clone(),
+            Changes {
+                requirements: torch.into_iter().collect(),
+                copying: Copying::Hashing,
+                ..Changes::default()
+            },
+        )
     };
+    changes.is_for_one_cpu = inspection.for_one_cpu.is_some();
     let repaired_tag = changes.renaming.tags[2].take();
     changes.renaming = version::renaming_for(session, plan, &built.wheel)?;
     changes.renaming.tags[2] = changes.renaming.tags[2].take().or(repaired_tag);
@@ -91,86 +113,21 @@ fn rewrite(session: &mut Session, plan: &Plan, built: &Built, scratch: &Utf8Path
     session.console.step("Write the wheel", || rename::rewrite(&input, changes, &out, date, session.console))
 }
 
-fn check(session: &Session, plan: &Plan, built: &Built, wheel: &Utf8Path) -> Result<(Inspection, String)> {
-    let inspection = gpuwheel_wheel::inspect(wheel)?;
-    session.provisioner().check_ranges(&session.project.name, &inspection.requires)?;
-    let verdict = check_device_code(session, plan, built, &inspection)?;
-    let torch = plan.torch.as_ref().filter(|_| inspection.links_torch());
-    let torch = torch.map(|it| TargetTorch::installed(&it.site_dir, &it.version)).transpose()?;
-    let (options, exclude) = (&session.config.publishing, &excluded(&session.config, &session.project.name));
-    let mut findings = gpuwheel_wheel::audit(
-        &inspection,
-        &Standard { exclude, max_size: options.max_size, torch: torch.as_ref() },
-    );
-    if !options.repair {
-        // Such a wheel is for this machine, where these do no harm.
-        let is_about_others = |cause| {
-            [Cause::MissingLibrary, Cause::BadSearchPath].contains(&cause)
-                || cause == Cause::WrongTag && Os::THIS != Os::Macos
-        };
-        let harmless = findings.problems.extract_if(.., |problem| is_about_others(problem.cause));
-        findings.warnings = harmless
-            .filter(|it| it.cause != Cause::MissingLibrary)
-            .map(|it| format!("{it}; --repair mends that"))
-            .collect();
-    }
-    verify::conclude(findings, session.console)?;
-    Ok((inspection, verdict))
+/// The sources that lack code for every one of the GPUs.
+fn serving_none(coverage: &[Coverage], root: &Utf8Path) -> Vec<Utf8PathBuf> {
+    let missing = coverage.first().into_iter().flat_map(|row| &row.missing);
+    let missing = missing.filter(|name| coverage.iter().all(|row| row.missing.contains(*name)));
+    missing.map(|name| root.join(name)).collect()
 }
 
-fn check_device_code(
-    session: &Session,
-    plan: &Plan,
-    built: &Built,
-    inspection: &Inspection,
-) -> Result<String> {
-    let has_kernels = session.project.sources.has_kernels_for(plan.accelerator.kind);
-    if plan.accelerator.kind == Vendor::Cpu {
-        return Ok("built for the CPU".to_owned());
-    }
-    let wanted = Wanted { vendor: Some(plan.accelerator.kind), targets: &plan.targets };
-    let verdict = match device_code::judge(
-        inspection,
-        wanted,
-        device_code::expectation(plan.no_kernels, has_kernels),
-    ) {
-        Err(failure) if inspection.archs.is_empty() => {
-            bail!(diagnosis::quiet_cpu_build(
-                failure,
-                &mut built.output.borrow_mut(),
-                &session.project,
-                plan
-            )?)
-        }
-        verdict => verdict?,
-    };
-    // Shaders may be shipped as source, and their compiler does not pass through the launcher.
-    let has_compiled_code = inspection.archs.iter().any(|arch| arch.vendor() != Vendor::Metal);
-    if has_compiled_code && !plan.no_kernels && !built.is_from_source {
-        let message =
-            "nothing was compiled, so the wheel's binaries were downloaded or left from another build";
-        let remedy =
-            "Pass the project's switch for a source build with --env, or remove its old build products.";
-        bail!(Failure::new(Cause::StaleBuild, message, remedy));
-    }
-    Ok(verdict)
-}
-
-fn note_needs(session: &Session, plan: &Plan, inspection: &Inspection) {
+fn note_needs(session: &Session, inspection: &Inspection) {
     let needs = inspection.unprovided(&excluded(&session.config, &session.project.name));
-    if needs.is_empty() || session.config.publishing.repair {
-        return;
+    if !needs.is_empty() && !session.config.publishing.repair {
+        let needs = text::join(needs, " ");
+        session
+            .console
+            .note("needs", &format!("{needs} at run time\n--repair makes a wheel that brings them"));
     }
-    let dirs = text::join(plan.view.run_time_dirs(), " and ");
-    let here = match needs.iter().any(|need| vendors::gpu_library(need).is_some()) {
-        false => String::new(),
-        true if cfg!(windows) => format!("; on this machine: os.add_dll_directory with {dirs}"),
-        true => format!("; on this machine: LD_LIBRARY_PATH={dirs}"),
-    };
-    session.console.note(
-        "needs",
-        &format!("{} at run time{here}\n--repair makes a wheel that brings them", text::join(needs, " ")),
-    );
 }
 
 /// A wheel that fails its checks stays out of `--out`, but hours of compiling are not thrown away.
@@ -178,11 +135,15 @@ fn keep_rejected(session: &Session, wheel: &Utf8Path, error: anyhow::Error) -> a
     match error.downcast::<Failure>() {
         Ok(failure) if [Cause::Interrupted, Cause::Deadline].contains(&failure.cause) => failure.into(),
         Ok(mut failure) => {
-            if let Ok(kept) = move_into(wheel, &session.cache.shelf(Shelf::Rejected)) {
+            if failure.cause != Cause::LeakedSecret
+                && let Ok(kept) = move_into(wheel, &session.cache.shelf(Shelf::Rejected))
+            {
                 failure.message += &format!("\nthe rejected wheel is at {kept}");
             }
-            // A tool that cannot be fetched says nothing of the wheel.
-            let exit = if failure.exit == Exit::Toolchain { failure.exit } else { Exit::ChecksFailed };
+            // A tool that cannot be fetched, or a full disk, says nothing of the wheel.
+            let is_about_the_machine =
+                failure.exit == Exit::Toolchain || [Cause::DiskFull, Cause::IoError].contains(&failure.cause);
+            let exit = if is_about_the_machine { failure.exit } else { Exit::ChecksFailed };
             failure.with_exit(exit).into()
         }
         Err(other) => other,

@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 use camino::{Utf8Path, Utf8PathBuf};
 use gpuwheel_host::{python::Python, torch::Torch};
-use gpuwheel_model::{Cause, Failure, Os, Sibling, text, vendors};
+use gpuwheel_model::{Cause, Failure, Os, Sibling, text};
 use gpuwheel_plan::Plan;
 use gpuwheel_provision::KeptTorch;
 use pep440_rs::VersionSpecifiers;
@@ -11,7 +11,7 @@ use pep440_rs::VersionSpecifiers;
 use super::siblings;
 use crate::{
     cli::{BuildOptions, pipeline::CellOptions},
-    session::{Session, excluded, given_wheels},
+    session::{Session, given_wheels},
 };
 
 const AFTERWARDS: &str = "Drop --install, and install the wheel where it is to run.";
@@ -77,10 +77,8 @@ fn check_ranges(session: &Session, installed: &Torch) -> Result<(), Failure> {
     if let Some(named) = named.filter(|it| !it.value.contains(&version)) {
         return Err(other_torch(&format!("torch{} ({})", named.value, named.origin), installed));
     }
-    // A requirement with a marker does not parse as a range, and is left to the installer.
-    let requirements = session.project.dependencies.iter().map(|it| text::split_requirement(it));
-    let mut ranges =
-        requirements.filter(|it| it.0 == "torch").filter_map(|it| it.1.parse::<VersionSpecifiers>().ok());
+    let on_torch = session.project.dependencies.iter().filter(|it| text::split_requirement(it).0 == "torch");
+    let mut ranges = on_torch.filter_map(|it| text::version_range(it).parse::<VersionSpecifiers>().ok());
     match ranges.find(|range| !range.contains(&version)) {
         Some(range) => Err(refuse(
             format!(
@@ -102,27 +100,6 @@ fn other_torch(wanted: &str, installed: &Torch) -> Failure {
 
 fn has_torch_wheel(session: &Session) -> bool {
     session.siblings.iter().any(|it| it.name == "torch")
-}
-
-/// A toolkit in the cache is on no loader's path, so the wheel must bring its libraries in order to be imported.
-pub(super) fn repair_if_needed(session: &mut Session, plan: &Plan, wheel: &Utf8Path) -> Result<()> {
-    let (config, options) = (&session.config, &session.config.publishing);
-    let is_private = plan.accelerator.root.as_ref().is_some_and(|root| session.cache.holds(root));
-    let may_fetch = !(options.locked || config.offline || config.no_provision);
-    if !(options.install && !options.repair && is_private && may_fetch) {
-        return Ok(());
-    }
-    // The wheel's own checks report one that cannot be read.
-    let Ok(inspection) = gpuwheel_wheel::inspect(wheel) else { return Ok(()) };
-    let mut needs = inspection.unprovided(&excluded(config, &session.project.name));
-    needs.retain(|need| vendors::gpu_library(need).is_some());
-    if !needs.is_empty() {
-        session
-            .console
-            .note("repair", &format!("so that the installed wheel finds {}", text::join(needs, " ")));
-        session.config.publishing.repair = true;
-    }
-    Ok(())
 }
 
 /// The wheels of a run, which go in together, since they may require each other.

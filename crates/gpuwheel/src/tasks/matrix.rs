@@ -17,7 +17,7 @@ use crate::{
         flags,
         pipeline::{Jobs, MatrixOptions},
     },
-    output::{self, Console},
+    output::Console,
     session::{config_in, current_dir},
 };
 
@@ -61,10 +61,7 @@ pub(super) fn run(options: &MatrixOptions, console: &Console) -> Result<()> {
             cells.iter().map(|cell| cell.row(&context)).collect()
         }
     };
-    let json = serde_json::to_string(&Include { include })?;
-    console.github.iter().for_each(|github| github.output("matrix", &json));
-    output::print(&format!("{json}\n"));
-    Ok(())
+    console.result_as_line("matrix", &serde_json::to_string(&Include { include })?)
 }
 
 pub(super) fn naming(given: Option<&str>, pipeline: &Pipeline) -> Result<Naming, Failure> {

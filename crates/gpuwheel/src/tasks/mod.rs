@@ -4,7 +4,9 @@ mod attempt;
 mod build_wheel;
 mod cache;
 mod cells;
+mod checks;
 mod completions;
+mod deliver;
 mod develop;
 mod diagnosis;
 mod diff;
@@ -15,6 +17,8 @@ mod halt;
 mod hooks;
 mod init;
 mod install;
+mod kernels;
+mod loading;
 mod lock;
 mod matrix;
 mod monitor;
@@ -86,7 +90,7 @@ pub(crate) fn run(task: Task, console: &Console) -> Result<()> {
         Task::Init { project } => init::run(&project, console),
         Task::Completions { shell } => completions::run(shell, console),
         Task::Schema => {
-            output::print(&schema::text());
+            output::print_schema(&schema::text());
             Ok(())
         }
         Task::Inspect { file } => {

@@ -1,6 +1,6 @@
 //! Watches a running build: its progress, and what the governor has to say.
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use gpuwheel_host::Variables;
 use gpuwheel_model::{Failure, Vendor, text};
 use gpuwheel_plan::Plan;
@@ -11,11 +11,18 @@ use gpuwheel_run::{
 };
 use serde_json::json;
 
-use super::{diagnosis, halt, supervision};
+use super::{
+    diagnosis, halt,
+    kernels::{self, Kernels},
+    supervision,
+};
 use crate::{output::Progress, session::Session};
 
-/// Lists in the summary are cut to this length.
-const FILES_SHOWN: usize = 10;
+/// What the governor saw of a build.
+pub(super) struct Compiled {
+    pub(super) status: Status,
+    pub(super) kernels: Kernels,
+}
 
 pub(super) struct Monitor<'a> {
     session: &'a Session<'a>,
@@ -32,11 +39,15 @@ pub(super) fn watch<T>(
     journal: Journal,
     mut variables: Variables,
     build: impl FnOnce(Variables, &mut Monitor) -> Result<T>,
-) -> Result<(T, Status)> {
+) -> Result<(T, Compiled)> {
     // With these notes, `explain` can tell one attempt in the log from the next.
     note_in_log(session, "the backend starts");
     let live_log = session.log.tail()?;
-    let governor = supervision::start(session, plan, journal)?;
+    let (device_objects, kernels) = Kernels::collect(&session.project.root);
+    let governor = supervision::start(session, plan, journal, device_objects)?;
+    if plan.object_cache.is_none() {
+        session.console.detail("cache", "every source is compiled, because the object cache is off");
+    }
     supervision::direct(&mut variables, plan, &governor);
     let progress =
         Progress::new(session.console, session.project.sources.compile_units, plan.scheduling.offered_jobs);
@@ -58,7 +69,9 @@ pub(super) fn watch<T>(
     note_outcome(session, outcome.as_ref().err());
     let Account { status, timeline, .. } = account;
     session.console.record(&session.project, plan, &status, timeline);
-    outcome.inspect(|_| summarise(session, plan, &status)).map(|value| (value, status))
+    let value = outcome?;
+    summarise(session, plan, &status);
+    Ok((value, Compiled { status, kernels: kernels.join().unwrap_or_default() }))
 }
 
 impl Monitor<'_> {
@@ -75,15 +88,24 @@ impl Monitor<'_> {
     pub(super) fn look(&mut self, leader: u32) -> Result<()> {
         self.governor.watch(leader);
         self.catch_up()?;
-        let mut status = self.governor.status();
+        let mut status = self.governor.status()?;
         tell(self.session, std::mem::take(&mut status.notices));
         self.progress.show(&status);
+        if let Some(source) = &status.for_this_cpu
+            && let Some(tag) = gpuwheel_plan::manylinux_for(&self.session.config, &self.plan.python)
+        {
+            let name = kernels::name_in(&self.session.project.root, source);
+            bail!(gpuwheel_wheel::repair::native_code_refusal(&name, tag));
+        }
         status.halt.map_or(Ok(()), |halt| Err(halt::error(halt, &status.running, self.plan)))
     }
 
     pub(super) fn catch_up(&mut self) -> Result<()> {
         self.live_log.drain(|line| {
-            self.progress.read_line(line);
+            // Notices are shown as they are written.
+            if !line.starts_with("gpuwheel: notice: ") {
+                self.progress.read_line(line);
+            }
             if line.starts_with("FAILED: ") || line.ends_with("Waiting for unfinished jobs....") {
                 self.governor.cancel_waiting();
             }
@@ -108,9 +130,10 @@ fn note_outcome(session: &Session, error: Option<&anyhow::Error>) {
 
 fn tell(session: &Session, notices: Vec<Notice>) {
     for notice in notices {
-        let (Notice::Retry(text) | Notice::Warning(text)) = &notice;
+        let (Notice::Retry(text) | Notice::Warning(text) | Notice::NotCached(text)) = &notice;
         note_in_log(session, &format!("notice: {text}"));
         match notice {
+            Notice::NotCached(_) => session.console.detail("cache", text),
             Notice::Retry(_) => session.console.note("requeued", text),
             Notice::Warning(_) => session.console.warn(text),
         }
@@ -138,20 +161,11 @@ fn summarise(session: &Session, plan: &Plan, status: &Status) {
         };
         console.note("serial", &format!("the project compiled one file at a time, so {consequence}"));
     }
-    let idle = &status.serving_none;
-    if !idle.is_empty() {
-        let files = idle
-            .iter()
-            .take(FILES_SHOWN)
-            .map(|path| path.strip_prefix(&session.project.root).unwrap_or(path));
-        let more = if idle.len() > FILES_SHOWN {
-            format!(" and {} more", idle.len() - FILES_SHOWN)
-        } else {
-            String::new()
-        };
-        console.warn(&format!(
-            "the project builds these for none of the requested GPUs: {}{more}",
-            text::join(files, ", ")
-        ));
+    for (source, gpus) in &status.failing_targets {
+        let (name, gpus) = (
+            kernels::name_in(&session.project.root, source),
+            text::join(gpus.iter().map(|sm| sm.dotted()), ", "),
+        );
+        console.warn(&format!("{name} does not compile for {gpus}, so it keeps the project's own targets; --replace-archs shows the error"));
     }
 }

@@ -12,8 +12,10 @@ use gpuwheel_model::{
     Os, fingerprint,
     paths::{self, TEMPORARY_VARIABLES},
     reproducing::{self, Reproducing},
+    text,
 };
 use gpuwheel_plan::{Plan, View};
+use gpuwheel_run::ledger::Journal;
 use tempfile::TempDir;
 
 use crate::session::Session;
@@ -30,24 +32,59 @@ pub(super) fn build_dir(session: &Session, plan: &Plan) -> String {
     }
 }
 
-/// Tells each backend of a build folder other than the plan's.
+/// Runs `build` with nothing that an earlier build made left in the project, and lists what it makes there.
+pub(super) fn from_scratch<T>(
+    session: &Session,
+    build_dir: &str,
+    is_editable: bool,
+    build: impl FnOnce(Journal) -> Result<T>,
+) -> Result<T> {
+    let mut ledger = session.ledger()?;
+    if let changed @ [first, ..] = &ledger.clear()?[..] {
+        session.console.warn(&format!(
+            "{} that an earlier build made, such as {first}, changed afterwards; they are kept, and this build may use them",
+            text::count(changed.len(), "file")
+        ));
+    }
+    let outcome = build(ledger.begin(build_dir, is_editable)?);
+    let mut listed = ledger.end();
+    if session.config.no_cache && !is_editable {
+        listed = listed.and_then(|()| ledger.clear().map(drop));
+    }
+    outcome.and_then(|value| listed.map(|()| value))
+}
+
+/// Tells each backend to build in `build_dir`, and setuptools to trust nothing that it finds elsewhere.
 pub(super) fn redirect(
     session: &Session,
     plan: &Plan,
+    scratch: &Utf8Path,
     variables: &mut Variables,
     settings: &mut BTreeMap<String, Vec<String>>,
 ) -> Result<()> {
     let build_dir = &build_dir(session, plan);
-    if *build_dir == plan.view.build_dir() {
+    let is_in_the_cache = *build_dir != plan.view.build_dir();
+    if plan.env.contains_key("DIST_EXTRA_CONFIG") {
+        let escaped = |path: &str| path.replace('%', "%%");
+        // `force` reaches the folders that a project chooses for itself.
+        let mut config = format!("[build]\nforce = 1\nbuild_base = {}\n", escaped(build_dir));
+        if is_in_the_cache {
+            config += &format!("build_temp = {}\\t\n", escaped(build_dir));
+        }
+        // setuptools packs every file that an old `.egg-info` lists. Only in an sdist is that list one of the sources.
+        if !session.project.is_sdist {
+            let dir = tempfile::Builder::new().prefix("egg-").tempdir_in(scratch)?.keep();
+            config += &format!("[egg_info]\negg_base = {}\n", escaped(&dir.to_string_lossy()));
+        }
+        let file = scratch.join(View::SETUPTOOLS_CONFIG);
+        fs_err::write(&file, config)?;
+        variables.set("DIST_EXTRA_CONFIG", file);
+    }
+    if !is_in_the_cache {
         return Ok(());
     }
     let dir = Utf8Path::new(build_dir);
     fs_err::create_dir_all(dir)?;
-    if plan.env.contains_key("DIST_EXTRA_CONFIG") {
-        let (file, escaped) = (dir.join(View::SETUPTOOLS_CONFIG), build_dir.replace('%', "%%"));
-        fs_err::write(&file, format!("[build]\nbuild_base = {escaped}\nbuild_temp = {escaped}\\t\n"))?;
-        variables.set("DIST_EXTRA_CONFIG", file);
-    }
     if plan.env.contains_key("SKBUILD_BUILD_DIR") {
         variables.set("SKBUILD_BUILD_DIR", dir.join("c"));
     }

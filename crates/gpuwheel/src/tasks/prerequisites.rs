@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 use camino::{Utf8Path, Utf8PathBuf};
 use gpuwheel_host::{Shelf, Variables};
-use gpuwheel_model::{Cause, Failure, digest, fingerprint};
+use gpuwheel_model::{Cause, Failure, fingerprint};
 use gpuwheel_plan::{Plan, config::sections::Prerequisite};
 use gpuwheel_provision::source::{Contents, Source};
 use gpuwheel_run::Command;
@@ -47,22 +47,10 @@ fn source_of(session: &Session, prerequisite: &Prerequisite) -> Result<Source> {
     }
 }
 
-/// An address is taken to keep its content.
 fn digest_of(session: &Session, prerequisite: &Prerequisite) -> Result<String> {
-    let mut files = Vec::new();
-    if let Source::Directory(root) | Source::Archive(root) = source_of(session, prerequisite)? {
-        let entries = walkdir::WalkDir::new(&root)
-            .sort_by_file_name()
-            .into_iter()
-            .filter_entry(|it| it.file_name() != ".git");
-        for path in entries.map(|entry| anyhow::Ok(Utf8PathBuf::try_from(entry?.into_path())?)) {
-            let path = path?;
-            if path.is_file() {
-                files.push((path.strip_prefix(&root)?.to_owned(), digest::of_file(&path)?));
-            }
-        }
-    }
-    Ok(fingerprint(&(prerequisite, files)))
+    let source = source_of(session, prerequisite)?;
+    let identity = session.provisioner().identify(&source, session.work_dir()?.path())?;
+    Ok(fingerprint(&(prerequisite, identity)))
 }
 
 /// Builds what the cache lacks, and names each one's folder in `variables`.

@@ -63,7 +63,7 @@ pub(super) fn write(
         .binaries
         .iter()
         .map(|it| json!({ "path": it.path, "size_bytes": it.size_bytes, "archs": it.archs }));
-    let record = json!({
+    let mut record = json!({
         "schema": SCHEMA,
         "finished_at": SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |it| it.as_secs()),
         "inputs": inputs(session, plan, built),
@@ -75,6 +75,7 @@ pub(super) fn write(
             "binaries": binaries.collect::<Vec<_>>(),
         },
     });
+    session.log.secrets().hide_in_json(&mut record);
     let content = format!("{record:#}\n");
     let mut path = path_in(&session.cache, &wheel.sha256);
     write_whole(&path, content.as_bytes())?;
@@ -129,15 +130,12 @@ type Shown = BTreeMap<String, Option<String>>;
 
 /// A variable that is not known to steer builds could be anything, so only its name is kept.
 fn without_secrets(session: &Session, plan: &Plan) -> (Shown, Shown) {
-    let all = session.variables(plan);
-    let known: Vec<_> =
-        all.iter().filter(|(name, _)| secrets::is_suggested_by(name)).map(|(_, value)| value).collect();
     let planned = Variables::on(Os::THIS, &plan.env);
     let steering = planned.steering();
     let is_shown = |name: &str| {
         steering.contains_key(name)
             || name == "SOURCE_DATE_EPOCH"
-            || !session.config.env.contains_key(name) && !secrets::is_suggested_by(name)
+            || !session.config.env.contains_key(name) && !secrets::is_secret_name(name)
     };
     // Where things are, and how many run at once, differ between builds that are alike.
     let is_incidental = |name: &str, value: &str| {
@@ -146,14 +144,9 @@ fn without_secrets(session: &Session, plan: &Plan) -> (Shown, Shown) {
             || gpuwheel_plan::JOB_VARIABLES.contains(&name)
     };
     let variables = plan.env.iter().filter(|(name, value)| !is_incidental(name, value));
-    let variables =
-        variables.map(|(name, value)| (name.clone(), is_shown(name).then(|| secrets::hide(value, &known))));
+    let variables = variables.map(|(name, value)| (name.clone(), is_shown(name).then(|| value.clone())));
     let settings = session.config.config_settings.iter();
-    let settings = settings.map(|(key, values)| {
-        (
-            key.clone(),
-            (!secrets::is_suggested_by(key)).then(|| secrets::hide(&text::join(values, " "), &known)),
-        )
-    });
+    let settings = settings
+        .map(|(key, values)| (key.clone(), (!secrets::is_secret_name(key)).then(|| text::join(values, " "))));
     (variables.collect(), settings.collect())
 }

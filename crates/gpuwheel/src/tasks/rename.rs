@@ -9,6 +9,7 @@ use gpuwheel_run::interrupt;
 use gpuwheel_wheel::{Changes, Date, Written};
 use serde_json::json;
 
+use super::deliver;
 use crate::{
     cli::{RenameOptions, flags},
     output::Console,
@@ -34,14 +35,18 @@ pub(super) fn run(
     }
     let date = Date::from_variable(variables.get(Date::VARIABLE))?;
     let out = out_dir(out)?;
-    let written = rewrite(wheel, Changes { renaming, ..Changes::default() }, &out, date, console)?;
-    report(&written, console);
+    let (_guard, staging) = deliver::staging_dir(&out)?;
+    let written = rewrite(wheel, Changes { renaming, ..Changes::default() }, &staging, date, console)?;
+    deliver::check_spares_input(wheel, &written, &out)?;
+    report(&deliver::deliver(written, &out, console)?, console);
     Ok(())
 }
 
 pub(super) fn report(Written { path, sha256, size_bytes }: &Written, console: &Console) {
     console.note("wheel", &format!("{path} ({})\nsha256 {sha256}", human(*size_bytes)));
-    console.result(json!({ "wheels": [{ "path": path, "sha256": sha256 }] }), &format!("{path}\n"));
+    let mut result = console.tally.take();
+    result["wheels"] = json!([{ "path": path, "sha256": sha256 }]);
+    console.result(result, &format!("{path}\n"));
 }
 
 /// Finds, before anything compiles, what would fail or be overwritten afterwards.

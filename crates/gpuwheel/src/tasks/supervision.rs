@@ -1,8 +1,9 @@
 //! Puts a governor over a build, with the project's history and the object cache.
 
-use std::time::Instant;
+use std::{fs::File, sync::mpsc::Sender, time::Instant};
 
 use anyhow::Result;
+use camino::Utf8PathBuf;
 use gpuwheel_host::{MemoryGauge, Shelf, Variables};
 use gpuwheel_plan::{
     ObjectCache, Plan,
@@ -19,7 +20,12 @@ use gpuwheel_schedule::Limits;
 use super::halt::Bypassed;
 use crate::session::Session;
 
-pub(super) fn start(session: &Session, plan: &Plan, journal: Journal) -> Result<Governor> {
+pub(super) fn start(
+    session: &Session,
+    plan: &Plan,
+    journal: Journal,
+    device_objects: Sender<(Utf8PathBuf, File)>,
+) -> Result<Governor> {
     let (jobs, scheduling) = (&plan.jobs, &plan.scheduling);
     let objects = plan.object_cache.as_ref().filter(|cache| cache.launcher != Launcher::Sccache);
     let objects = objects.and_then(|cache| {
@@ -47,6 +53,7 @@ pub(super) fn start(session: &Session, plan: &Plan, journal: Journal) -> Result<
         history: session.history.clone(),
         project_root: session.project.root.clone(),
         journal,
+        device_objects,
         objects,
         sccache: session.sccache.as_ref().map(|server| server.client.clone()),
         available_bytes: Box::new(move || gauge.available_bytes()),
@@ -116,5 +123,6 @@ fn store_for(session: &Session, plan: &Plan, cache: &ObjectCache) -> Result<Obje
         host_is_gcc,
         device_digest: session.provisioner().device_digest(&plan.view)?,
         project_root: session.project.root.clone(),
+        project_id: session.project.lasting_name.clone(),
     })
 }

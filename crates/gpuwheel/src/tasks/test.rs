@@ -14,12 +14,11 @@ use gpuwheel_plan::{
         torch_versions,
     },
 };
-use gpuwheel_provision::python_in;
 use gpuwheel_run::Command;
 use gpuwheel_wheel::{Inspection, Sbom, Wheel};
 use serde_json::json;
 
-use super::{diagnosis::SEE_THE_LOG, hooks};
+use super::{diagnosis::SEE_THE_LOG, hooks, loading::imports::import_all};
 use crate::{
     cli::{flags, pipeline::TestOptions},
     output::Console,
@@ -70,12 +69,14 @@ pub(super) fn run(options: &TestOptions, console: &Console) -> Result<()> {
             .into_iter()
             .chain(project.as_deref().map(|it| ("project", it)))
             .collect();
-        let commands =
-            tests.command.0.iter().map(|line| hooks::command(line, &paths, &dir, &variables, work.path()));
-        let default =
-            tests.command.0.is_empty().then(|| import_all(&inspection, &environment, &dir, &variables));
         let outcome = console.step(&format!("Test {title}"), || {
-            commands.chain(default).try_for_each(|command| run_shown(&session, &command?, &title))
+            if tests.command.0.is_empty() {
+                return import_all(&session, &wheel.path, &inspection, &environment, &dir, variables);
+            }
+            for line in &tests.command.0 {
+                run_shown(&session, &hooks::command(line, &paths, &dir, &variables, work.path())?, &title)?;
+            }
+            Ok(())
         });
         rows.push(vec![title, if outcome.is_ok() { "passed" } else { "failed" }.to_owned()]);
         match outcome.map_err(crate::as_failure) {
@@ -197,20 +198,6 @@ fn variables_for(session: &mut Session, environment: &Utf8Path, axes: &[String])
     variables.prepend("PATH", &[Os::THIS.scripts_in(environment)]);
     variables.set("VIRTUAL_ENV", environment);
     Ok(variables)
-}
-
-fn import_all(
-    wheel: &Inspection,
-    environment: &Utf8Path,
-    dir: &Utf8Path,
-    variables: &Variables,
-) -> Result<Command> {
-    let script = dir.join("gpuwheel_import_all.py");
-    fs_err::write(&script, include_str!("../../python/import_all.py"))?;
-    let modules = wheel.links_torch().then(|| "torch".to_owned()).into_iter().chain(wheel.modules());
-    let words =
-        [python_in(environment).into_string(), script.into_string()].into_iter().chain(modules).collect();
-    Ok(Command { words, dir: dir.to_owned(), env: variables.for_child() })
 }
 
 /// A test's output is what its user came for, so it is shown as it comes.

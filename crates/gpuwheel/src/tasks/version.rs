@@ -19,7 +19,7 @@ pub(super) fn settle(session: &mut Session) -> Result<()> {
             .and_then(|it| it.parse().ok())
             .map(|base| nightly(session, &base))
             .transpose()?,
-        Some(Channel::Test | Channel::Release) => Some(tagged(session)?),
+        Some(channel) => Some(tagged(session, channel)?),
         None => None,
     };
     let Some(version) = version else { return Ok(()) };
@@ -58,12 +58,12 @@ fn nightly(session: &Session, base: &Version) -> Result<Version> {
         .with_dev(Some(Date::from_variable(session.stated_date().or(Some(&now)))?.day_number())))
 }
 
-fn tagged(session: &Session) -> Result<Version> {
+fn tagged(session: &Session, channel: Channel) -> Result<Version> {
     let (prefix, root) = (&session.config.pipeline.tag_prefix, &session.project.root);
     let tags = |which: &str| {
         let listing = session.ask_git(&["-c", "column.tag=never", "tag", which, "HEAD"]);
         let remedy = "Build in the project's git checkout, or give --version.";
-        listing.map(|it| newest(&it, prefix)).map_err(|reason| {
+        listing.map(|it| newest(&it, prefix, channel)).map_err(|reason| {
             Failure::new(Cause::BadInput, format!("cannot read the git tags of {root}: {reason}"), remedy)
         })
     };
@@ -73,6 +73,13 @@ fn tagged(session: &Session) -> Result<Version> {
     let is_shallow =
         session.ask_git(&["rev-parse", "--is-shallow-repository"]).is_ok_and(|it| it.trim() == "true");
     match tags("--merged")? {
+        Some(version) if channel == Channel::Release => bail!(Failure::new(
+            Cause::BadInput,
+            format!("this commit has no release tag; the last release before it is {version}"),
+            format!(
+                "Tag it, as in `git tag {prefix}1.2.3`, or check out a tag. For unreleased code, use `--channel nightly`."
+            ),
+        )),
         Some(version) => {
             session.console.warn(&format!(
                 "this commit has no release tag, so it gets the last one's version, {version}"
@@ -95,19 +102,30 @@ fn tagged(session: &Session) -> Result<Version> {
     }
 }
 
-/// PyTorch's `v2.9.0-rc3` is a candidate to be 2.9.0 itself.
-fn newest(tags: &str, prefix: &str) -> Option<Version> {
+/// On the test channel, `v2.9.0-rc3` is a candidate to be 2.9.0 itself, as it is for PyTorch.
+fn newest(tags: &str, prefix: &str, channel: Channel) -> Option<Version> {
     let versions = tags
         .lines()
         .filter_map(|tag| tag.trim().strip_prefix(prefix))
         .filter(|it| it.starts_with(|c: char| c.is_ascii_digit()));
     let (version, text) = versions.filter_map(|text| Some((text.parse::<Version>().ok()?, text))).max()?;
-    Some(if text.contains("-rc") { version.with_pre(None) } else { version })
+    Some(if channel == Channel::Test && text.contains("-rc") { version.with_pre(None) } else { version })
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn newest(tags: &str, prefix: &str) -> Option<Version> {
+        super::newest(tags, prefix, Channel::Test)
+    }
+
+    #[test]
+    fn a_candidate_is_never_released_as_the_final_version() {
+        let released = |tags| super::newest(tags, "v", Channel::Release).unwrap().to_string();
+        assert_eq!(released("v1.2.0-rc1"), "1.2.0rc1");
+        assert_eq!(released("v1.2.0-rc1\nv1.2.0"), "1.2.0");
+    }
 
     #[test]
     fn the_newest_tag_goes_by_version_and_by_its_whole_prefix() {

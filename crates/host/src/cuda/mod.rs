@@ -45,7 +45,7 @@ impl CudaFacts {
         .collect()
     }
 
-    pub(crate) fn of_driver(variables: &Variables) -> Self {
+    pub fn of_driver(variables: &Variables) -> Self {
         Self { driver: Driver::probe(variables), jetson: driver::jetson(), ..Self::default() }
     }
 }

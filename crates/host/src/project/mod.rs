@@ -1,5 +1,6 @@
 //! What a project's files say about how it builds. None of its code is run.
 
+mod arch_lists;
 mod checkout;
 mod setup_py;
 mod signs;
@@ -10,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, bail};
 use camino::{Utf8Path, Utf8PathBuf};
-use gpuwheel_model::{Cause, Failure, Vendor, fingerprint, text};
+use gpuwheel_model::{Cause, Failure, Markers, Vendor, fingerprint, text};
 use serde::{Deserialize, Serialize};
 
 pub use checkout::{CmakeCache, EmptySubmodule};
@@ -59,7 +60,20 @@ pub struct Project {
     /// Whether it is an unpacked sdist, whose maker chose what to leave out.
     pub is_sdist: bool,
     pub cmake_caches: Vec<CmakeCache>,
+    /// The CUDA architectures that its build files name, with the variable that each list is for.
+    pub default_archs: Vec<(String, String)>,
     pub sources: Sources,
+    /// What its files require on any machine.
+    #[serde(skip)]
+    pub declared: Declared,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Declared {
+    requires: Vec<String>,
+    dependencies: Vec<String>,
+    /// Whether its build files use torch, whatever they require.
+    names_torch: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -91,6 +105,18 @@ impl Project {
     /// False for the default value, which stands in when a task runs without a project.
     pub fn exists(&self) -> bool {
         !self.backend.is_empty()
+    }
+
+    /// Keeps the requirements whose markers hold on one machine.
+    pub fn apply_markers(&mut self, markers: &Markers) {
+        let admitted = |all: &[String]| all.iter().filter(|it| markers.admit(it)).cloned().collect();
+        self.requires = admitted(&self.declared.requires);
+        self.dependencies = admitted(&self.declared.dependencies);
+        // A script may import torch only on the systems for which it requires it.
+        let is_for_other_machines =
+            requires_torch(&self.declared.requires) && !requires_torch(&self.requires);
+        self.uses_torch =
+            requires_torch(&self.requires) || self.declared.names_torch && !is_for_other_machines;
     }
 
     /// Adds what supplies a module that the build imports. Returns whether that changed anything.
@@ -134,8 +160,7 @@ impl Project {
             requires.extend(setup_py::undeclared_requirements(&imports, &requires));
         }
         let sources = Sources::scan(root)?;
-        let requires_torch =
-            requires.iter().any(|requirement| text::split_requirement(requirement).0 == "torch");
+        let names_torch = imports.contains("torch") || cmake.contains("find_package(Torch");
         let name =
             pyproject.project.name.or_else(|| field(&metadata, "name")).or_else(|| setup_py::name(&setup));
         Ok(Self {
@@ -153,12 +178,17 @@ impl Project {
                 .project
                 .version
                 .or(read_text(&root.join("version.txt"))?.split_whitespace().next().map(str::to_owned)),
+            declared: Declared {
+                requires: requires.clone(),
+                dependencies: pyproject.project.dependencies.clone(),
+                names_torch,
+            },
             dependencies: pyproject.project.dependencies,
             requires_python: pyproject
                 .project
                 .requires_python
                 .or_else(|| field(&metadata, "requires-python")),
-            uses_torch: requires_torch || imports.contains("torch") || cmake.contains("find_package(Torch"),
+            uses_torch: requires_torch(&requires) || names_torch,
             uses_cmake: sources.has_cmake_lists() || backend.starts_with("scikit_build"),
             keeps_build_dir: pyproject
                 .tool
@@ -173,6 +203,7 @@ impl Project {
                 .collect(),
             asks_torch_for_gpus: ["torch.cuda.", "torch.xpu."].iter().any(|it| setup.contains(it)),
             is_sdist: root.join("PKG-INFO").is_file(),
+            default_archs: [&setup, &cmake].into_iter().flat_map(|it| arch_lists::find(it)).collect(),
             cmake_caches: checkout::cmake_caches(root),
             backend,
             backend_path: build_system.backend_path,
@@ -180,6 +211,10 @@ impl Project {
             sources,
         })
     }
+}
+
+fn requires_torch(requirements: &[String]) -> bool {
+    requirements.iter().any(|requirement| text::split_requirement(requirement).0 == "torch")
 }
 
 /// The first `Name: x` or `name = x` line for `key`.

@@ -19,7 +19,7 @@ pub struct Sm {
     pub suffix: Suffix,
 }
 
-/// Tegra chips, whose cubins no other chip loads although the numbers suggest it.
+/// Tegra chips. Although the numbers suggest it, they share no cubins with other chips.
 const TEGRA: [u16; 7] = [53, 62, 72, 87, 88, 101, 110];
 
 impl Sm {
@@ -84,7 +84,8 @@ impl Code {
     /// Whether a GPU of compute capability `gpu` (86 for 8.6) can run this.
     pub fn runs_on(self, gpu: u16) -> bool {
         let Sm { number, suffix } = self.sm();
-        let in_family = gpu / 10 == number / 10 && gpu >= number && !TEGRA.contains(&number);
+        let in_family =
+            gpu / 10 == number / 10 && gpu >= number && !TEGRA.contains(&number) && !TEGRA.contains(&gpu);
         match (self, suffix) {
             (_, Suffix::Specific) => gpu == number,
             (Self::Ptx(_), Suffix::Plain) => gpu >= number,
@@ -128,7 +129,7 @@ mod tests {
 
     #[test]
     fn a_cubin_runs_on_later_minors_of_its_major() {
-        assert_eq!(gpus_for("sm_86"), [86, 87, 89]);
+        assert_eq!(gpus_for("sm_86"), [86, 89]);
         assert_eq!(gpus_for("sm_100f"), [100, 103]);
     }
 
@@ -137,6 +138,8 @@ mod tests {
         assert_eq!(gpus_for("sm_100a"), [100]);
         assert_eq!(gpus_for("compute_90a"), [90]);
         assert_eq!(gpus_for("sm_87"), [87]);
+        assert_eq!(gpus_for("sm_80"), [80, 86, 89]);
+        assert!(gpus_for("compute_80").contains(&87));
     }
 
     #[test]

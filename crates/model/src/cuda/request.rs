@@ -88,9 +88,11 @@ pub(crate) fn split_ptx(word: &str) -> (&str, bool) {
 }
 
 #[derive(serde::Deserialize)]
+#[serde(rename_all = "kebab-case")]
 struct Gpus {
     generations: BTreeMap<String, Vec<Sm>>,
     products: BTreeMap<u16, Vec<String>>,
+    other_products: BTreeMap<u16, Vec<String>>,
 }
 
 static GPUS: LazyLock<Gpus> = LazyLock::new(|| built_in(include_str!("../../data/cuda-gpus.toml")));
@@ -100,6 +102,16 @@ pub(crate) fn generations() -> impl Iterator<Item = (&'static str, Vec<ArchReque
     GPUS.generations
         .iter()
         .map(|(name, sms)| (name.as_str(), sms.iter().copied().map(ArchRequest::cubin).collect()))
+}
+
+/// Whether `word` is one of those names that torch takes to include PTX.
+pub fn is_generation_with_ptx(word: &str) -> bool {
+    GPUS.generations.contains_key(&word.to_lowercase()) && !word.contains('+')
+}
+
+/// GPUs that are known by name, but too many to list.
+pub(crate) fn other_products() -> impl Iterator<Item = (&'static str, u16)> {
+    GPUS.other_products.iter().flat_map(|(number, names)| names.iter().map(|name| (name.as_str(), *number)))
 }
 
 /// Each known GPU's name and compute capability, from the oldest.

@@ -2,11 +2,20 @@
 
 use std::sync::LazyLock;
 
-use gpuwheel_host::{FoundBy, Shelf, cuda::Toolkit};
-use gpuwheel_model::{Os, Version, built_in, cuda::ArchRequest};
+use gpuwheel_host::{
+    FoundBy, Shelf,
+    cuda::{CudaFacts, Toolkit},
+};
+use gpuwheel_model::{
+    Os, Version, built_in,
+    cuda::{ArchRequest, PtxLimit},
+};
 use serde::Deserialize;
 
 use crate::{Need, Product, cross, draft::Draft, need::conda_platform};
+
+/// Windows numbers the drivers of one branch a little above it, as in 581 for 580.
+const BRANCH_STEP: u32 = 5;
 
 pub(super) static CATALOG: LazyLock<Catalog> =
     LazyLock::new(|| built_in(include_str!("../../data/cuda.toml")));
@@ -63,6 +72,17 @@ enum Source {
 
 pub(crate) fn can_provision(version: Version) -> bool {
     CATALOG.releases.iter().any(|release| release.version == version)
+}
+
+/// None where there is no driver, or where it is newer than those that are known.
+pub fn ptx_limit(facts: &CudaFacts) -> Option<PtxLimit> {
+    // A Jetson's driver is numbered in its own way.
+    let driver = facts.driver.as_ref().filter(|_| facts.jetson.is_none())?;
+    let is_known = CATALOG.drivers.iter().any(|it| it.branch + BRANCH_STEP > driver.version.major);
+    is_known.then(|| PtxLimit {
+        cuda: CATALOG.cuda_of_driver(driver.version),
+        gpus: driver.gpus.iter().map(|gpu| gpu.sm.number).collect(),
+    })
 }
 
 impl Catalog {

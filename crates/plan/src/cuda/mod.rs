@@ -30,11 +30,14 @@ use crate::{
 };
 use catalog::CATALOG;
 pub(crate) use catalog::can_provision;
+pub use catalog::ptx_limit;
 use toolkit::Demand;
 
 struct Cuda {
     toolkit: Toolkit,
     requests: Vec<ArchRequest>,
+    /// Whether no GPU was named or is visible.
+    requests_are_defaults: bool,
     /// The toolkit's own first, so that its files win.
     layers: Vec<Layer>,
 }
@@ -52,7 +55,7 @@ pub(crate) fn plan(draft: &mut Draft, python: &Python) -> Result<Chosen, Failure
     let toolkit = toolkit::choose(draft, &demand)?;
     let requests = archs::settle(draft, wanted.clone(), &toolkit, torch.as_ref())?;
     let layers = libraries::layers(draft, &toolkit, torch.as_ref())?;
-    Ok((torch, Box::new(Cuda { toolkit, requests, layers })))
+    Ok((torch, Box::new(Cuda { toolkit, requests, requests_are_defaults: wanted.is_none(), layers })))
 }
 
 fn check_system(draft: &Draft, python: &Python) -> Result<(), Failure> {
@@ -137,7 +140,8 @@ impl Toolchain for Cuda {
         let (toolkit, is_windows) = (&self.toolkit, draft.os() == Os::Windows);
         let launch = CudaLaunch {
             nvcc: toolkit.nvcc.clone(),
-            requests: self.requests.clone(),
+            requests: archs::for_launcher(draft, &self.requests),
+            requests_are_defaults: self.requests_are_defaults,
             supported: toolkit.archs.clone(),
             needs_standard_preprocessor: is_windows && toolkit.version >= CATALOG.standard_preprocessor_from,
         };

@@ -13,7 +13,7 @@ use gpuwheel_model::{
     text,
 };
 
-use super::catalog::{CATALOG, Release};
+use super::catalog::{CATALOG, Release, ptx_limit};
 use crate::{compiler::Limits, config::Setting, draft::Draft};
 
 /// What a toolkit has to fit.
@@ -177,6 +177,13 @@ pub(super) fn choose(draft: &mut Draft, demand: &Demand) -> Result<Toolkit, Fail
     if let Some(driver) = demand.driver.filter(|_| !demand.driver_runs(version)) {
         draft.warnings.push(format!(
             "this machine's driver runs CUDA up to {driver}, so it cannot run a CUDA {version} wheel"
+        ));
+    } else if let Some(limit) =
+        ptx_limit(&draft.host.cuda).filter(|it| it.cuda < version && !draft.is_cross())
+    {
+        draft.warnings.push(format!(
+            "this machine's driver compiles PTX only up to CUDA {}, so from CUDA {version} it runs machine code alone",
+            limit.cuda
         ));
     }
     draft.came_from("toolkit", toolkit.found_by.to_string());

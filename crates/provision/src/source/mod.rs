@@ -1,17 +1,26 @@
 //! Turns what the user named into a folder of sources.
 
 mod fetch;
+mod fragment;
+mod git;
+mod identity;
 mod unpack;
 
 use camino::{Utf8Path, Utf8PathBuf};
 use gpuwheel_host::project::Project;
-use gpuwheel_model::{Cause, Failure, paths::real_path, text};
+use gpuwheel_model::{
+    Cause, Failure,
+    paths::{path_of_url, real_path},
+    text,
+};
+
+pub use self::{fragment::Fragment, identity::Identity};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Source {
     Directory(Utf8PathBuf),
-    Archive(Utf8PathBuf),
-    ArchiveUrl(String),
+    Archive(Utf8PathBuf, Fragment),
+    ArchiveUrl(String, Fragment),
     Git { url: String, revision: Option<String>, subdirectory: Option<String> },
     Requirement(String),
 }
@@ -89,21 +98,35 @@ impl Source {
         match (path.file_name(), path.parent()) {
             _ if path.is_dir() => Ok(Self::Directory(path)),
             (Some("pyproject.toml" | "setup.py"), Some(dir)) => Ok(Self::Directory(dir.to_owned())),
-            (Some(name), _) if is_archive(name) && path.is_file() => Ok(Self::Archive(path)),
+            (Some(name), _) if is_archive(name) && path.is_file() => {
+                Ok(Self::Archive(path, Fragment::default()))
+            }
             _ => Err(bad_input(format!("{given} is not a source archive"))),
         }
     }
 
     fn at_url(given: &str) -> Result<Self, Failure> {
         let (url, fragment) = given.split_once('#').unwrap_or((given, ""));
-        if let Some(path) = url.strip_prefix("file://") {
-            // As in `file:///C:/project`.
-            let path = path.strip_prefix('/').filter(|_| cfg!(windows)).unwrap_or(path);
-            let found = real_path(path).map_err(|_| bad_input(format!("{path} does not exist")))?;
-            return Self::at(found, path);
+        let fragment = Fragment::parse(fragment)?;
+        let no_archive = || bad_input(format!("{url} is not an archive, so its hash cannot be checked"));
+        if let Some(path) = path_of_url(url) {
+            let found = real_path(&path).map_err(|_| bad_input(format!("{path} does not exist")))?;
+            return match Self::at(found, path.as_str())? {
+                Self::Archive(path, _) => Ok(Self::Archive(path, fragment)),
+                Self::Directory(dir) if !fragment.has_hash() => {
+                    Ok(Self::Directory(inside(dir, fragment.subdirectory.as_deref())?))
+                }
+                _ => Err(no_archive()),
+            };
         }
-        if url.starts_with("http") && is_archive(url.split('?').next().unwrap_or(url)) {
-            return Ok(Self::ArchiveUrl(given.to_owned()));
+        // A download link need not end like an archive, and only an archive has a hash.
+        if url.starts_with("http")
+            && (fragment.has_hash() || is_archive(url.split('?').next().unwrap_or(url)))
+        {
+            return Ok(Self::ArchiveUrl(url.to_owned(), fragment));
+        }
+        if fragment.has_hash() {
+            return Err(no_archive());
         }
         let url = url.strip_prefix("git+").unwrap_or(url);
         // An `@` before the path belongs to the user's name.
@@ -115,22 +138,24 @@ impl Source {
             Some((path, revision)) => (&url[..path_start + path.len()], Some(revision)),
             None => (url, None),
         };
-        let subdirectory = fragment.split('&').find_map(|part| part.strip_prefix("subdirectory="));
-        let escapes = subdirectory.is_some_and(|dir| {
-            dir.starts_with('/') || dir.contains(['\\', ':']) || dir.split('/').any(|part| part == "..")
-        });
-        if escapes || revision.is_some_and(|revision| revision.is_empty() || revision.starts_with('-')) {
-            return Err(bad_input(format!(
-                "{} has an invalid revision or subdirectory",
-                text::redact(given)
-            )));
+        if revision.is_some_and(|revision| revision.is_empty() || revision.starts_with('-')) {
+            return Err(bad_input(format!("{given} has an invalid revision")));
         }
         Ok(Self::Git {
             url: url.to_owned(),
             revision: revision.map(str::to_owned),
-            subdirectory: subdirectory.map(str::to_owned),
+            subdirectory: fragment.subdirectory,
         })
     }
+}
+
+/// The folder that a URL's `subdirectory` names.
+fn inside(root: Utf8PathBuf, subdirectory: Option<&str>) -> Result<Utf8PathBuf, Failure> {
+    let Some(subdirectory) = subdirectory else { return Ok(root) };
+    real_path(root.join(subdirectory)).ok().filter(|dir| dir.is_dir()).ok_or_else(|| {
+        let message = format!("the source has no folder `{subdirectory}`");
+        Failure::new(Cause::BadInput, message, "Correct `subdirectory` in the URL.")
+    })
 }
 
 #[cfg(test)]
@@ -150,8 +175,8 @@ mod tests {
         for (given, expected) in [
             ("causal-conv1d==1.7.0", Source::Requirement("causal-conv1d==1.7.0".into())),
             (
-                "https://example.com/a-1.tar.gz#sha256=00",
-                Source::ArchiveUrl("https://example.com/a-1.tar.gz#sha256=00".into()),
+                "https://example.com/a-1.tar.gz#egg=a",
+                Source::ArchiveUrl("https://example.com/a-1.tar.gz".into(), Fragment::default()),
             ),
             ("https://example.com/o/r", git("https://example.com/o/r", None, None)),
             ("git@example.com:o/r.git@v1", git("git@example.com:o/r.git", Some("v1"), None)),
@@ -176,6 +201,7 @@ mod tests {
             "a b",
             "a==1\n-e .",
             "git+https://example.com/r@--upload-pack=x",
+            "git+https://example.com/r#md5=900150983cd24fb0d6963f7d28e17f72",
         ] {
             assert_eq!(Source::parse(bad).unwrap_err().cause, Cause::BadInput, "{bad}");
         }

@@ -8,18 +8,22 @@ use std::{
 use anyhow::{Result, ensure};
 use camino::{Utf8Path, Utf8PathBuf};
 use gpuwheel_host::children;
-use gpuwheel_model::{Cause, Failure, size};
+use gpuwheel_model::{Cause, Failure, is_disk_full, size};
 use gpuwheel_run::interrupt;
 use walkdir::WalkDir;
 
-use super::Contents;
-use crate::is_disk_full;
+use super::{Contents, inside};
 
 const MAX_FILES: usize = 500_000;
 const MAX_UNPACKED_BYTES: u64 = 16 * size::GIB;
 
 /// Returns the project's folder inside `destination`.
-pub(super) fn unpack(archive: &Utf8Path, destination: &Utf8Path, contents: Contents) -> Result<Utf8PathBuf> {
+pub(super) fn unpack(
+    archive: &Utf8Path,
+    destination: &Utf8Path,
+    contents: Contents,
+    subdirectory: Option<&str>,
+) -> Result<Utf8PathBuf> {
     fs_err::create_dir_all(destination)?;
     let mut file = BufReader::new(fs_err::File::open(archive)?);
     let unpacked = match file.fill_buf()? {
@@ -28,7 +32,7 @@ pub(super) fn unpack(archive: &Utf8Path, destination: &Utf8Path, contents: Conte
         _ => untar(file, destination),
     };
     unpacked.map_err(|error| {
-        if is_disk_full(&error) || error.is::<Failure>() {
+        if is_disk_full(error.chain()) || error.is::<Failure>() {
             return error;
         }
         Failure::new(
@@ -38,11 +42,18 @@ pub(super) fn unpack(archive: &Utf8Path, destination: &Utf8Path, contents: Conte
         )
         .into()
     })?;
+    let holds_it = |top: &Utf8Path| match subdirectory {
+        Some(subdirectory) => top.join(subdirectory).is_dir(),
+        None => contents.is_at(top),
+    };
     // Archives made on macOS have a second top folder, of metadata.
-    let projects: Vec<_> = children(destination).into_iter().filter(|dir| contents.is_at(dir)).collect();
-    match &projects[..] {
-        _ if contents.is_at(destination) => Ok(destination.to_owned()),
-        [only] => Ok(only.clone()),
+    let mut tops = children(destination);
+    tops.retain(|dir| holds_it(dir) && dir.file_name() != Some("__MACOSX"));
+    let is_flat = holds_it(destination)
+        && (subdirectory.is_none() || tops.is_empty() || children(destination).len() > 1);
+    match &tops[..] {
+        [only] if !is_flat => Ok(inside(only.clone(), subdirectory)?),
+        _ if is_flat || subdirectory.is_some() => Ok(inside(destination.to_owned(), subdirectory)?),
         _ => Err(contents.not_in(archive).into()),
     }
 }

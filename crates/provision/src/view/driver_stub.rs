@@ -1,4 +1,4 @@
-//! A stand-in `libcuda.so` to link against, for toolkits that ship none.
+//! Stand-ins for the driver's libraries, to link against and to load where there is no driver.
 
 use std::collections::BTreeSet;
 
@@ -14,33 +14,48 @@ const STUB_ERROR: u8 = 34;
 
 impl Provisioner<'_> {
     /// Compiles a library with every driver function that the headers in `include` declare.
+    #[cfg_attr(windows, expect(dead_code))]
     pub(super) fn driver_stub(&self, include: &Utf8Path, cc: &Program) -> Result<Utf8PathBuf> {
         let mut names = BTreeSet::new();
         for header in children(include).iter().filter(|path| path.file_name().is_some_and(is_driver_header)) {
             names.extend(functions(&String::from_utf8_lossy(&fs_err::read(header)?)));
         }
-        let dir = self
-            .cache
-            .entry(Shelf::Programs, &format!("libcuda-{}", fingerprint(&(&names, cc.path.file_name()))));
-        let (source, library) = (dir.join("stub.c"), dir.join("libcuda.so"));
+        let variants =
+            names.iter().flat_map(|name| ["", "_ptds", "_ptsz"].map(|stream| format!("{name}{stream}")));
+        self.stub_library("libcuda.so.1", &variants.collect(), cc)
+    }
+
+    /// Compiles a library that the loader takes for `name`, and in which each of `functions` only fails.
+    pub fn stub_library(
+        &self,
+        name: &str,
+        functions: &BTreeSet<String>,
+        cc: &Program,
+    ) -> Result<Utf8PathBuf> {
+        let dir = self.cache.entry(
+            Shelf::Programs,
+            &format!("stub-{}", fingerprint(&(name, functions, cc.path.file_name()))),
+        );
+        let (source, library) = (dir.join("stub.c"), dir.join("stub.so"));
         self.once(&dir, || {
-            let aliases = names.iter().flat_map(|name| {
-                ["", "_ptds", "_ptsz"]
-                    .map(|stream| format!("int {name}{stream}(void) __attribute__((alias(\"stub\")));\n"))
-            });
+            let is_identifier =
+                |name: &&String| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+            let aliases = functions
+                .iter()
+                .filter(is_identifier)
+                .map(|it| format!("int {it}(void) __attribute__((alias(\"stub\")));\n"));
             fs_err::write(
                 &source,
-                format!(
-                    "static int stub(void) {{ return {STUB_ERROR}; }}\n{}",
-                    aliases.collect::<BTreeSet<_>>().into_iter().collect::<String>()
-                ),
+                format!("static int stub(void) {{ return {STUB_ERROR}; }}\n{}", aliases.collect::<String>()),
             )?;
+            let own_name = format!("-soname={name}");
             let words = [
                 cc.path.as_str(),
                 "-shared",
                 "-fPIC",
                 "-nostdlib",
-                "-Wl,-soname,libcuda.so.1",
+                "-Xlinker",
+                &own_name,
                 source.as_str(),
                 "-o",
                 library.as_str(),

@@ -1,6 +1,5 @@
 //! Builds the view: links to one toolkit's parts, in the layout that build systems expect.
 
-#[cfg(unix)]
 mod driver_stub;
 #[cfg(windows)]
 mod import_library;

@@ -4,6 +4,7 @@ mod watch;
 
 use std::{
     collections::BTreeMap,
+    fs::File,
     net::TcpStream,
     sync::{Arc, mpsc::Receiver},
     time::{Duration, Instant},
@@ -79,6 +80,7 @@ impl Dispatcher {
             let held_for = self.gathering.seconds_left(self.now(), expects_more);
             if self.now() >= next_look {
                 self.look();
+                self.setup.journal.keep_alive();
                 next_look = self.now() + self.policy.seconds_to_next_look();
             }
             if held_for.is_none() && !self.is_ending() {
@@ -183,8 +185,8 @@ impl Dispatcher {
                     ending: Ending::Cached,
                     ..launcher.begin(since, 0, 0)
                 });
-                self.status.lock().cached += 1;
-                launcher.finish(true, &self.status);
+                self.status.lock().cached += usize::from(launcher.compile.purpose.is_shown(true));
+                launcher.finish(true, &self.status, &self.setup);
             }
             (Report::Started { group: started }, Stage::Running { group, must_stop, .. }) => {
                 *group = Some(started);
@@ -193,6 +195,9 @@ impl Dispatcher {
                 }
             }
             (Report::Ended { outcome, spent }, Stage::Running { .. }) => self.ended(id, outcome, spent),
+            (Report::NotCached(why), _) => {
+                self.status.lock().notices.push(Notice::NotCached(format!("{} {why}", launcher.name)));
+            }
             (Report::CacheFailed { is_remote, problem }, _) => self.give_up_cache(is_remote, &problem),
             _ => {}
         }
@@ -217,10 +222,13 @@ impl Dispatcher {
         };
         self.timeline.tries.push(Try { end: now, peak_bytes, ending, ..record });
         if verdict == Verdict::Final {
-            if ending == Ending::Failed && launcher.compile.kind() != Kind::Probe {
+            if ending == Ending::Failed
+                && launcher.compile.kind() != Kind::Probe
+                && launcher.compile.purpose.is_shown(false)
+            {
                 self.failed = Some(launcher.name.clone());
             }
-            return launcher.finish(ending == Ending::Compiled, &self.status);
+            return launcher.finish(ending == Ending::Compiled, &self.status, &self.setup);
         }
         let what = match outcome {
             _ if must_stop => "was stopped for want of room",
@@ -274,7 +282,7 @@ impl Dispatcher {
             Some(objects) if is_remote => objects
                 .remote
                 .take()
-                .map(|url| format!("the remote cache {} is not used: {problem}", text::redact_storage(&url))),
+                .map(|url| format!("the remote cache {} is not used: {problem}", text::storage_urls(&url))),
             objects => objects.take().map(|_| format!("objects are not cached: {problem}")),
         };
         self.status.lock().notices.extend(warning.map(Notice::Warning));
@@ -328,12 +336,28 @@ impl Launcher {
         }
     }
 
-    fn finish(&mut self, succeeded: bool, status: &SharedStatus) {
-        if succeeded && self.compile.kind() != Kind::Probe {
+    fn finish(&mut self, succeeded: bool, status: &SharedStatus, setup: &Setup) {
+        let compile = &mut self.compile;
+        if succeeded && compile.kind() != Kind::Probe && compile.purpose.is_shown(true) {
             let mut status = status.lock();
-            status.finished += usize::from(self.compile.kind() <= Kind::Host);
-            self.compile.changes.drain(..).for_each(|change| *status.changes.entry(change).or_default() += 1);
-            status.serving_none.extend(self.compile.source.clone().filter(|_| self.compile.serves_none));
+            status.finished += usize::from(compile.kind() <= Kind::Host);
+            compile.changes.drain(..).for_each(|change| *status.changes.entry(change).or_default() += 1);
+            if let Some(source) = &compile.source {
+                if !compile.left_out.is_empty() {
+                    status.failing_targets.insert(source.clone(), compile.left_out.clone());
+                }
+                if compile.is_for_this_cpu {
+                    status.for_this_cpu.get_or_insert_with(|| source.clone());
+                }
+                if let Some(Ok(object)) = compile
+                    .output
+                    .as_ref()
+                    .filter(|it| compile.device.is_some() && it.is_file())
+                    .map(File::open)
+                {
+                    let _ = setup.device_objects.send((source.clone(), object));
+                }
+            }
         }
         self.stage = Stage::Done;
         self.tell(&Order::Finish);

@@ -11,12 +11,14 @@ mod timeline;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    fs::File,
     sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc},
     thread,
 };
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use camino::Utf8PathBuf;
+use gpuwheel_model::{Cause, Failure, cuda::Sm};
 use gpuwheel_schedule::{Costs, Id, Limits, Reason};
 pub use timeline::{Ending, Sample, Timeline, Try};
 
@@ -36,6 +38,8 @@ pub struct Setup {
     pub project_root: Utf8PathBuf,
     /// Where the build's outputs are listed, for the ledger.
     pub journal: crate::ledger::Journal,
+    /// Gets each source with device code, and its object. That is open, since the build may soon delete it.
+    pub device_objects: mpsc::Sender<(Utf8PathBuf, File)>,
     pub objects: Option<ObjectStore>,
     pub sccache: Option<Sccache>,
     /// What the machine or container could still give.
@@ -60,7 +64,10 @@ pub struct Status {
     pub peak_memory_bytes: u64,
     /// Each change by the launcher, and how many files it was made to.
     pub changes: BTreeMap<String, usize>,
-    pub serving_none: BTreeSet<Utf8PathBuf>,
+    /// The sources that do not compile for some requested GPUs, with those GPUs.
+    pub failing_targets: BTreeMap<Utf8PathBuf, Vec<Sm>>,
+    /// The first source that was compiled for this machine's own CPU.
+    pub for_this_cpu: Option<Utf8PathBuf>,
     /// Whether a compiler ran outside the launcher, or the program that did so in an earlier build.
     pub saw_outsiders: bool,
     /// For the user, until they are taken.
@@ -72,6 +79,8 @@ pub struct Status {
 pub enum Notice {
     Retry(String),
     Warning(String),
+    /// Why a source was not taken from the object cache, or not stored there.
+    NotCached(String),
 }
 
 /// Why the build must end now.
@@ -156,14 +165,25 @@ impl Governor {
         let _ = self.events.send(Event::BuildSystemGaveUp);
     }
 
-    /// Takes the notices with it.
-    pub fn status(&self) -> Status {
+    /// Takes the notices with it. It fails if the governor's thread has died, for which compiles would wait for ever.
+    pub fn status(&self) -> Result<Status, Failure> {
+        if self.thread.is_finished() {
+            return Err(died());
+        }
         let mut status = self.status.lock();
-        Status { notices: std::mem::take(&mut status.notices), ..status.clone() }
+        Ok(Status { notices: std::mem::take(&mut status.notices), ..status.clone() })
     }
 
     pub fn finish(self) -> Result<Account> {
         let _ = self.events.send(Event::Quit);
-        self.thread.join().map_err(|_| anyhow!("the governor failed"))
+        Ok(self.thread.join().map_err(|_| died())?)
     }
+}
+
+fn died() -> Failure {
+    Failure::new(
+        Cause::InternalError,
+        "gpuwheel's governor, which starts each compile, has crashed; the project is not at fault",
+        "Report the message above as a bug in gpuwheel. Finished objects are cached, so you can run the build again.",
+    )
 }

@@ -1,9 +1,10 @@
 //! Tells the machine's other gpuwheel builds what this one has promised, and hears the same.
 //!
-//! Each build keeps rewriting a file in the temporary folder, which builds with different
-//! caches share. The name gives its age, and the content a number of bytes, or 0 when idle.
+//! Each build keeps rewriting a file in a folder that all builds share, whatever their
+//! caches and temporary folders. The name gives its age, and the content a number of bytes, or 0 when idle.
 
 use std::{
+    collections::BTreeMap,
     env,
     fs::{self, File},
     io::{Read, Seek, Write},
@@ -34,7 +35,12 @@ pub(super) struct Noticeboard {
 impl Noticeboard {
     pub(super) fn join() -> Self {
         let start = format!("{NAME_START}{:015}-", UNIX_EPOCH.elapsed().unwrap_or_default().as_millis());
-        let own = crate::whole::readable_by_all().prefix(&start).suffix(NAME_END).tempfile().ok();
+        let own = folders().into_iter().find_map(|dir| {
+            let mut file =
+                crate::whole::readable_by_all().prefix(&start).suffix(NAME_END).tempfile_in(dir).ok()?;
+            // A full volume may still allow an empty file.
+            file.write_all(&0_u64.to_le_bytes()).ok().map(|()| file)
+        });
         Self { own, others: Vec::new(), listed_at: f64::MIN, compiled_at: f64::MIN }
     }
 
@@ -49,16 +55,26 @@ impl Noticeboard {
         }
         if now - self.listed_at >= LISTING_LASTS {
             (self.others, self.listed_at) = (list(), now);
-            self.others.retain(|path| own.is_none_or(|own| own.path() != path));
+            self.others.retain(|path| own.is_none_or(|own| own.path().file_name() != path.file_name()));
         }
         let mut neighbours = Neighbours::default();
         for (path, bytes) in self.others.iter().filter_map(|path| Some((path, claim_in(path)?))) {
             neighbours.count += 1;
             neighbours.promised_bytes = neighbours.promised_bytes.saturating_add(bytes).min(1 << 60);
-            neighbours.has_senior |= own.is_none_or(|own| own.path() > path.as_path());
+            neighbours.has_senior |= own.is_none_or(|own| own.path().file_name() > path.file_name());
         }
         neighbours
     }
+}
+
+/// A build writes to the first that it can, and reads them all.
+fn folders() -> Vec<PathBuf> {
+    let mut folders = match env::var_os("LOCALAPPDATA") {
+        Some(dir) if cfg!(windows) => vec![PathBuf::from(dir).join("Temp")],
+        _ => vec!["/tmp".into(), "/dev/shm".into()],
+    };
+    folders.push(env::temp_dir());
+    folders
 }
 
 fn list() -> Vec<PathBuf> {
@@ -69,13 +85,10 @@ fn list() -> Vec<PathBuf> {
             .is_some_and(|name| name.starts_with(NAME_START) && name.ends_with(NAME_END))
             && entry.file_type().is_ok_and(|kind| kind.is_file())
     };
-    fs::read_dir(env::temp_dir())
-        .into_iter()
-        .flatten()
-        .flatten()
-        .filter(is_claim)
-        .map(|it| it.path())
-        .collect()
+    let entries = folders().into_iter().flat_map(fs::read_dir).flatten().flatten();
+    // The temporary folder is usually one of the others too.
+    let claims: BTreeMap<_, _> = entries.filter(is_claim).map(|it| (it.file_name(), it.path())).collect();
+    claims.into_values().collect()
 }
 
 fn claim_in(path: &PathBuf) -> Option<u64> {

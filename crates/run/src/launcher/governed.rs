@@ -2,7 +2,6 @@
 
 use std::{
     io::{self, BufReader},
-    net::{Ipv4Addr, TcpStream},
     process::ExitCode,
 };
 
@@ -12,11 +11,12 @@ use gpuwheel_schedule::Outcome;
 use super::{
     Compiler,
     cache::{Entry, Trouble},
+    connection::Connection,
     trial::{self, Tried},
 };
 use crate::{
     priority,
-    protocol::{Compile, Order, Report, receive, send},
+    protocol::{Compile, Order, Report, receive},
     tree::STOPPED_CODE,
 };
 
@@ -27,26 +27,33 @@ pub(super) fn run(address: &str, compiler: &Compiler, compile: &Compile) -> io::
         eprintln!("{label}: not compiled, because gpuwheel has ended");
         Ok(ExitCode::FAILURE)
     };
-    let Some((stream, token)) = connect(address) else { return gone() };
-    let tell = |report: Report| drop(send(&stream, &report));
+    let Some((connection, token)) = Connection::open(address) else { return gone() };
+    let stream = &connection.stream;
+    let tell = |report: Report| connection.tell(report);
     let complain = |Trouble { is_remote, problem }| tell(Report::CacheFailed { is_remote, problem });
     tell(Report::Offer { token, compile: compile.clone() });
     let guard = tempfile::Builder::new().prefix("compile-").tempdir()?;
     let scratch = Utf8PathBuf::try_from(guard.path().to_owned()).map_err(io::Error::other)?;
-    let mut orders = BufReader::new(&stream);
+    let mut orders = BufReader::new(stream);
     let (mut entry, mut last) = (None::<Entry>, None::<Tried>);
     let mut guessed_kills = 0;
     loop {
         #[cfg(target_os = "linux")]
-        if orders.buffer().is_empty() && last.is_none() && !is_answered_soon(&stream)? {
+        if orders.buffer().is_empty() && last.is_none() && !is_answered_soon(stream)? {
             super::shed::shed_code();
         }
         match receive(&mut orders) {
             Some(Order::LookUp { name, objects }) => {
-                entry = Entry::of(compiler, compile, &name, objects, &scratch);
-                tell(Report::LookedUp {
-                    is_hit: entry.as_mut().is_some_and(|entry| entry.restore(&complain)),
-                });
+                let looked_up = match Entry::of(compiler, compile, &name, objects, &scratch) {
+                    Ok(found) => entry
+                        .insert(found)
+                        .restore(&complain)
+                        .map_err(|reason| format!("is compiled, because {reason}")),
+                    Err(reason) => Err(format!("cannot be cached, because {reason}")),
+                };
+                let is_hit = looked_up.is_ok();
+                looked_up.err().into_iter().for_each(|why| tell(Report::NotCached(why)));
+                tell(Report::LookedUp { is_hit });
             }
             Some(Order::Start { threads, sccache }) => {
                 priority::lower_own();
@@ -54,7 +61,7 @@ pub(super) fn run(address: &str, compiler: &Compiler, compile: &Compile) -> io::
                 let run = |sccache| {
                     let (command, _response_file) =
                         compiler.command_for(&args, Some(compile), threads, sccache)?;
-                    trial::run(command, compile.output.as_deref(), &scratch, &stream)
+                    trial::run(command, compile.output.as_deref(), &scratch, &connection)
                 };
                 let mut tried = run(sccache.as_ref())?;
                 // sccache fails on some commands that are sound, and garbles the errors of others.
@@ -69,8 +76,14 @@ pub(super) fn run(address: &str, compiler: &Compiler, compile: &Compile) -> io::
             }
             Some(Order::Finish) => {
                 let Some(tried) = last else { return Ok(ExitCode::SUCCESS) };
-                if let Some(entry) = entry.as_mut().filter(|_| tried.status.success()) {
-                    entry.keep(&tried, &complain)?;
+                let succeeded = tried.status.success();
+                if let Some(entry) = entry.as_mut().filter(|_| succeeded)
+                    && let Err(reason) = entry.keep(&tried, &complain)?
+                {
+                    tell(Report::NotCached(format!("cannot be cached, because {reason}")));
+                }
+                if !compile.purpose.is_shown(succeeded) {
+                    return Ok(if succeeded { ExitCode::SUCCESS } else { ExitCode::FAILURE });
                 }
                 return tried.pass_on(compiler.name);
             }
@@ -99,15 +112,8 @@ fn with_guesses_bounded(tried: &Tried, compile: &Compile, guesses: &mut usize) -
 }
 
 #[cfg(target_os = "linux")]
-fn is_answered_soon(stream: &TcpStream) -> io::Result<bool> {
+fn is_answered_soon(stream: &std::net::TcpStream) -> io::Result<bool> {
     stream.set_read_timeout(Some(std::time::Duration::from_millis(10)))?;
     let is_answered = stream.peek(&mut [0]).is_ok();
     stream.set_read_timeout(None).map(|()| is_answered)
-}
-
-fn connect(address: &str) -> Option<(TcpStream, String)> {
-    let (port, token) = address.split_once(' ')?;
-    let stream = TcpStream::connect((Ipv4Addr::LOCALHOST, port.parse().ok()?)).ok()?;
-    stream.set_nodelay(true).ok()?;
-    Some((stream, token.to_owned()))
 }

@@ -8,10 +8,13 @@ mod child;
 mod clang;
 mod command_line;
 mod compiler;
+mod connection;
+mod fallback;
 mod governed;
 mod host;
 mod msvc;
 mod narrow;
+mod native_cpu;
 mod nvcc;
 mod reproducing;
 mod response_file;
@@ -27,7 +30,7 @@ use std::{
     env,
     ffi::OsString,
     fmt::Display,
-    io,
+    io::{self, Write},
     process::{Command, ExitCode},
 };
 
@@ -35,12 +38,13 @@ use camino::{Utf8Path, Utf8PathBuf};
 use child::become_program;
 use compiler::Compiler;
 use gpuwheel_model::{
+    cuda::Sm,
     launcher::{LauncherConfig, THREADS_VARIABLE},
     paths::real_path,
     text,
 };
 
-use crate::protocol::{Compile, GOVERNOR_VARIABLE, NESTED_VARIABLE, UNGOVERNED};
+use crate::protocol::{Compile, GOVERNOR_VARIABLE, NESTED_VARIABLE, Purpose, UNGOVERNED};
 
 /// A compiler's arguments as they will run, but for nvcc's threads.
 #[derive(Debug, Default)]
@@ -74,27 +78,63 @@ fn launch(executable: &Utf8Path, config: &LauncherConfig) -> io::Result<ExitCode
     if let Some(outcome) = reproducing::run_phase(executable, &given) {
         return outcome;
     }
-    let mut compiler = Compiler { name, executable, config, args: Vec::new() };
+    let compiler = Compiler { name, executable, config, args: Vec::new() };
     let text: Option<Vec<String>> = given.iter().map(|arg| arg.to_str().map(str::to_owned)).collect();
     let Some(args) = text.filter(|_| env::var_os(NESTED_VARIABLE).is_none()) else {
         return become_program(compiler.command(None).args(given), ());
     };
-    let Rewritten { args, compile } = match (&config.cuda, compiler.clang_toolkit()) {
-        (Some(cuda), _) if compiler.is_nvcc() => nvcc::rewrite(args, config, cuda, compiler.bin()),
-        (_, Some(toolkit)) => clang::rewrite(name, args, config, toolkit),
+    let first = rewrite(&compiler, args.clone(), &[]);
+    let added = first.compile.as_ref().map(|it| it.added.clone()).unwrap_or_default();
+    if added.is_empty() {
+        return run(&compiler, first, Purpose::Final);
+    }
+    fallback::run(&added, |left_out, purpose| {
+        run(&compiler, rewrite(&compiler, args.clone(), left_out), purpose)
+    })
+}
+
+fn rewrite(compiler: &Compiler, args: Vec<String>, left_out: &[Sm]) -> Rewritten {
+    let config = compiler.config;
+    match (&config.cuda, compiler.clang_toolkit()) {
+        (Some(cuda), _) if compiler.is_nvcc() => nvcc::rewrite(args, config, cuda, compiler.bin(), left_out),
+        (_, Some(toolkit)) => clang::rewrite(compiler.name, args, config, toolkit),
         _ if compiler.is_msvc() => msvc::rewrite(args, config),
         _ if compiler.is_msvc_linker() => Rewritten { compile: msvc::link(&args), args },
         _ => host::rewrite(args, config),
-    };
-    compiler.args = args;
+    }
+}
+
+fn run(
+    compiler: &Compiler,
+    Rewritten { args, compile }: Rewritten,
+    purpose: Purpose,
+) -> io::Result<ExitCode> {
+    let compiler = Compiler { args, ..*compiler };
     let compile = compile.map(with_absolute_paths);
     if let (Some(compile), Ok(address)) = (&compile, env::var(GOVERNOR_VARIABLE)) {
-        return governed::run(&address, &compiler, compile);
+        let is_for_this_cpu =
+            native_cpu::is_asked_for(&[&compiler.program().args[..], &compiler.args].concat());
+        return governed::run(&address, &compiler, &Compile { is_for_this_cpu, purpose, ..compile.clone() });
     }
     let threads = env::var(THREADS_VARIABLE).ok().and_then(|value| value.parse().ok()).unwrap_or(1);
     let (mut command, response_file) =
         compiler.command_for(&compiler.args, compile.as_ref(), threads, None)?;
-    become_program(command.envs(compile.map(|_| (NESTED_VARIABLE, UNGOVERNED))), response_file)
+    command.envs(compile.as_ref().map(|_| (NESTED_VARIABLE, UNGOVERNED)));
+    if purpose == Purpose::Final {
+        if let Some(Compile { source: Some(source), left_out, .. }) =
+            compile.filter(|it| !it.left_out.is_empty())
+        {
+            let gpus = text::join(left_out.iter().map(|sm| sm.dotted()), ", ");
+            eprintln!("{source}: note: it does not compile for {gpus}, so it keeps its own targets");
+        }
+        return become_program(&mut command, response_file);
+    }
+    let output = command.output()?;
+    if purpose.is_shown(output.status.success()) {
+        io::stdout().write_all(&output.stdout)?;
+        io::stderr().write_all(&output.stderr)?;
+    }
+    Ok(if output.status.success() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
 /// `ccache g++ ...` becomes `g++ ...`; `ccache --show-stats` is left to ccache.

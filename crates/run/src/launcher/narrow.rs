@@ -1,38 +1,80 @@
-//! Keeps those of a file's targets that a requested GPU would use.
+//! Chooses a file's targets: those of its own that a requested GPU would use, and the GPUs that its list lacks.
 
-use gpuwheel_model::cuda::{ArchRequest, Code, Suffix};
+use gpuwheel_model::{
+    cuda::{ArchRequest, Code, Sm, Suffix},
+    launcher::CudaLaunch,
+};
 
 use super::targets::Target;
 
-#[derive(Debug)]
-pub(super) struct Narrowed {
-    pub(super) targets: Vec<Target>,
-    pub(super) serves_none: bool,
+pub(super) fn exactly(requests: &[ArchRequest]) -> Vec<Target> {
+    ArchRequest::all_codes(requests).into_iter().map(Target::exactly).collect()
 }
 
-pub(super) fn exactly(requests: &[ArchRequest]) -> Narrowed {
-    Narrowed {
-        targets: ArchRequest::all_codes(requests).into_iter().map(Target::exactly).collect(),
-        serves_none: false,
+/// The requested GPUs that get a target of their own, although the file's list has none for them.
+pub(super) fn additions(listed: &[Target], cuda: &CudaLaunch) -> Vec<Sm> {
+    let usable = usable(listed, cuda);
+    if cuda.requests_are_defaults && !usable.is_empty() {
+        return Vec::new();
     }
+    // PTX beside `sm_90a` or `sm_100f` is a fall-back, and does not show that the file is written for any GPU.
+    let is_for_one_family = |number: u16| listed.iter().any(|it| it.source.number == number && !is_plain(it));
+    let plain =
+        listed.iter().filter(|it| is_plain(it) && !(it.code.is_ptx() && is_for_one_family(it.source.number)));
+    let plain: Vec<_> = plain.map(|it| it.code.sm().number).collect();
+    let is_lacking = |request: &&ArchRequest| {
+        let number = request.sm.number;
+        let cubins: Vec<_> =
+            usable.iter().filter(|it| !it.code.is_ptx() && request.is_served_by(it.code)).collect();
+        // For an older GPU, code behind `#if __CUDA_ARCH__` would quietly vanish.
+        let is_written_for_it = plain.iter().any(|listed| *listed <= number);
+        let is_beyond_the_list =
+            plain.iter().all(|listed| *listed < number) && cubins.iter().all(|it| is_plain(it));
+        let lacks_code = match request.cubin {
+            true => cubins.is_empty() || is_beyond_the_list,
+            false => for_request(**request, &usable, &cuda.requests).is_empty(),
+        };
+        is_written_for_it && lacks_code
+    };
+    cuda.requests.iter().filter(is_lacking).map(|request| request.sm).collect()
 }
 
-/// `supported` holds the `sm_` numbers that the toolkit compiles.
-pub(super) fn narrow(listed: &[Target], requests: &[ArchRequest], supported: &[u16]) -> Narrowed {
-    let compiles =
-        |target: &Target| [target.source, target.code.sm()].iter().all(|sm| supported.contains(&sm.number));
-    let usable: Vec<_> = listed.iter().copied().filter(compiles).collect();
-    // With nothing of the project's left to respect, the request is the only way to build.
-    let Some(&oldest) = usable.first() else { return exactly(requests) };
-    let mut targets: Vec<_> =
-        requests.iter().flat_map(|request| for_request(*request, &usable, requests)).collect();
+/// The targets to compile, given which of the [`additions`] are made.
+pub(super) fn narrow(listed: &[Target], cuda: &CudaLaunch, added: &[Sm]) -> Vec<Target> {
+    if listed.is_empty() {
+        return exactly(&cuda.requests);
+    }
+    let usable = usable(listed, cuda);
+    if cuda.requests_are_defaults && !usable.is_empty() {
+        return usable;
+    }
+    let mut targets = Vec::new();
+    for request in &cuda.requests {
+        if added.contains(&request.sm) {
+            let lto = usable.iter().any(|it| it.lto);
+            targets.extend(
+                exactly(&[*request]).into_iter().map(|it| Target { lto: lto && !it.code.is_ptx(), ..it }),
+            );
+        } else {
+            targets.extend(for_request(*request, &usable, &cuda.requests));
+        }
+    }
     targets.sort();
     targets.dedup();
-    if targets.is_empty() {
-        // The other files still link against this one's host code.
-        return Narrowed { targets: vec![oldest], serves_none: true };
-    }
-    Narrowed { targets, serves_none: false }
+    // A file that serves none of the GPUs keeps its targets, since the other files link against its host code.
+    [targets, usable].into_iter().find(|it| !it.is_empty()).unwrap_or_else(|| listed.to_vec())
+}
+
+/// Those that the toolkit can compile.
+fn usable(listed: &[Target], cuda: &CudaLaunch) -> Vec<Target> {
+    let compiles = |target: &Target| {
+        [target.source, target.code.sm()].iter().all(|sm| cuda.supported.contains(&sm.number))
+    };
+    listed.iter().copied().filter(compiles).collect()
+}
+
+fn is_plain(target: &Target) -> bool {
+    target.source.suffix == Suffix::Plain && target.code.sm().suffix == Suffix::Plain
 }
 
 fn for_request(request: ArchRequest, usable: &[Target], requests: &[ArchRequest]) -> Vec<Target> {

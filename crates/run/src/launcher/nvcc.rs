@@ -5,14 +5,14 @@ use std::collections::BTreeSet;
 use camino::Utf8Path;
 use gpuwheel_model::{
     Os,
+    cuda::Sm,
     launcher::{CudaLaunch, LauncherConfig, Rewrite, compiler_names},
 };
 
 use super::{
     Rewritten,
     command_line::{Argument, CommandLine, HOST_COMPILER, OPTIONS_FILE},
-    describe_change, msvc,
-    narrow::{self, Narrowed},
+    describe_change, msvc, narrow,
     response_file::{self, Dialect},
     standard,
     targets::{self, Target},
@@ -34,11 +34,13 @@ const ONE_TARGET_MODES: [&str; 10] = [
     "--preprocess",
 ];
 
+/// The GPUs in `left_out` are not added to the file's own targets.
 pub(super) fn rewrite(
     args: Vec<String>,
     config: &LauncherConfig,
     cuda: &CudaLaunch,
     bin: &Utf8Path,
+    left_out: &[Sm],
 ) -> Rewritten {
     let opened = CommandLine::parse(args).0.into_iter().flat_map(|it| open_options_file(it, config.os));
     let mut line = CommandLine(opened.collect());
@@ -64,11 +66,13 @@ pub(super) fn rewrite(
         // CMake's old FindCUDA takes the targets off when it only lists dependencies.
         && !(listed.is_empty() && line.has_any(&["-M", "-MM", "--generate-dependencies"]))
     {
-        let Narrowed { targets, serves_none } = match config.rewrite {
-            Rewrite::ReplaceArchs => narrow::exactly(&cuda.requests),
-            _ => narrow::narrow(&listed, &cuda.requests, &cuda.supported),
+        let targets = if config.rewrite == Rewrite::ReplaceArchs {
+            narrow::exactly(&cuda.requests)
+        } else {
+            notes.added = narrow::additions(&listed, cuda);
+            notes.added.retain(|sm| !left_out.contains(sm));
+            narrow::narrow(&listed, cuda, &notes.added)
         };
-        notes.serves_none = serves_none;
         let codes = |targets: &[Target]| Vec::from_iter(targets.iter().map(|it| it.code));
         notes.changes.extend(describe_change(&codes(&listed), &codes(&targets)));
         if BTreeSet::from_iter(&listed) != BTreeSet::from_iter(&targets) {
@@ -87,7 +91,9 @@ pub(super) fn rewrite(
         let fixed_threads =
             (!may_rewrite).then(|| given.map_or(1, |given| if given == 0 { count } else { given }));
         compile.device = Some(Passes { count, fixed_threads });
-        (compile.changes, compile.serves_none) = (notes.changes, notes.serves_none);
+        compile.changes = notes.changes;
+        compile.added = notes.added;
+        compile.left_out = left_out.to_vec();
     }
     Rewritten { args: line.into_words(), compile }
 }

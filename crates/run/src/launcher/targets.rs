@@ -50,9 +50,10 @@ pub(super) fn read(line: &CommandLine) -> Option<Vec<Target>> {
         None if codes.is_empty() => {}
         Some("native" | "all" | "all-major") => targets.clear(),
         Some(arch) if codes.is_empty() => {
-            // `-arch=sm_80` is short for that cubin and its PTX.
+            // `-arch=sm_90a` is short for that cubin, its PTX, and the plain PTX that later GPUs can run.
             let code: Code = arch.parse().ok()?;
-            targets.extend([code, Code::Ptx(code.sm())].map(Target::exactly));
+            let plain = Code::Ptx(Sm::plain(code.sm().number));
+            targets.extend([code, Code::Ptx(code.sm()), plain].map(Target::exactly));
         }
         arch => targets.extend(listed(arch?, &codes.join(","))?),
     }

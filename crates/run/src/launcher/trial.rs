@@ -3,13 +3,7 @@
 use std::{
     fs::{self, File},
     io::{self, BufRead, BufReader},
-    net::TcpStream,
     process::{Command, ExitCode, ExitStatus},
-    sync::{
-        Once,
-        atomic::{AtomicU32, Ordering},
-    },
-    thread,
     time::Duration,
 };
 
@@ -18,14 +12,11 @@ use gpuwheel_explain::{Death, death_in, is_a_reason};
 use gpuwheel_model::paths::TEMPORARY_VARIABLES;
 use gpuwheel_schedule::{Outcome, Spent};
 
-use super::child::{self, Group};
-use crate::{
-    protocol::{Report, send},
-    tree::{kill_group, remove_partial},
+use super::{
+    child::{self, Group},
+    connection::Connection,
 };
-
-/// The running compiler's group, or 0.
-static RUNNING: AtomicU32 = AtomicU32::new(0);
+use crate::tree::remove_partial;
 
 pub(super) struct Tried {
     pub(super) status: ExitStatus,
@@ -41,7 +32,7 @@ pub(super) fn run(
     mut command: Command,
     output: Option<&Utf8Path>,
     scratch: &Utf8Path,
-    governor: &TcpStream,
+    governor: &Connection,
 ) -> io::Result<Tried> {
     let [stdout, stderr] = ["stdout", "stderr"].map(|name| scratch.join(name));
     let messages = File::create(&stdout)?;
@@ -51,11 +42,9 @@ pub(super) fn run(
         .stderr(File::create(&stderr)?)
         .envs(TEMPORARY_VARIABLES.iter().map(|name| (name, scratch)));
     let group = Group::start(&mut command, output)?;
-    RUNNING.store(group.id(), Ordering::SeqCst);
-    let _ = send(governor, &Report::Started { group: group.id() });
-    die_with_the_governor(governor.try_clone()?);
+    governor.compiler_started(group.id())?;
     let (status, spent) = group.wait()?;
-    RUNNING.store(0, Ordering::SeqCst);
+    governor.compiler_ended();
     // MSVC reports on standard output.
     let outcome = if status.success() { Outcome::Succeeded } else { judge(status, &[&stderr, &stdout]) };
     // A compiler that reports an error has cleaned up, and may have refused to touch that file.
@@ -91,19 +80,6 @@ impl Tried {
 fn pass_on_file(path: &Utf8Path, stream: &mut impl io::Write) -> io::Result<()> {
     io::copy(&mut File::open(path)?, stream)?;
     stream.flush()
-}
-
-fn die_with_the_governor(governor: TcpStream) {
-    static ARRANGED: Once = Once::new();
-    ARRANGED.call_once(|| {
-        // Peeking leaves the governor's orders to the main thread.
-        thread::spawn(move || {
-            while governor.peek(&mut [0]).is_ok_and(|length| length > 0) {
-                thread::yield_now();
-            }
-            kill_group(RUNNING.load(Ordering::SeqCst));
-        });
-    });
 }
 
 fn judge(status: ExitStatus, messages: &[&Utf8Path]) -> Outcome {

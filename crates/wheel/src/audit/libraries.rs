@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use gpuwheel_model::{Cause, Os, vendors};
+use gpuwheel_model::{Cause, vendors};
 
 use super::{Findings, some_of};
 use crate::{
@@ -47,17 +47,7 @@ pub(super) fn unprovided(wheel: &Inspection, needs: &[Need], findings: &mut Find
                     .push(format!("nothing provides {} for {}, but {why}", need.name, need.binary.path));
             }
             Provider::Nothing | Provider::Python => missing.entry(need.name).or_default().push(need),
-            Provider::Package if need.binary.os() == Some(Os::Linux) => {
-                let Some(package) = need.package else { continue };
-                let dirs: Vec<_> = package
-                    .majors_with(need.name)
-                    .iter()
-                    .flat_map(|it| package.library_dirs(*it, Os::Linux))
-                    .collect();
-                unreached.extend(
-                    (!need.binary.searched_dirs().any(|dir| dirs.contains(&dir))).then_some(need.name),
-                );
-            }
+            Provider::Package if need.is_unreached() => drop(unreached.insert(need.name)),
             _ => {}
         }
     }
@@ -93,6 +83,8 @@ pub(super) fn unprovided(wheel: &Inspection, needs: &[Need], findings: &mut Find
         findings
             .warnings
             .push("the wheel links torch but does not require it; `repair` adds that".to_owned());
+    } else if wheel.needs_one_torch() && !wheel.bounds_torch() {
+        findings.warnings.push("the wheel works only with the torch that built it, but allows any later one; `repair` corrects that".to_owned());
     }
 }
 

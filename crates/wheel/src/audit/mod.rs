@@ -1,11 +1,14 @@
 //! Whether a wheel will install and load on other machines. Its device code is judged in `check`.
 
 mod libraries;
+mod modules;
 mod runtime;
+pub(crate) mod symbols;
 mod tags;
 mod torch;
 
 use gpuwheel_model::{Cause, Exit, Failure, LibraryNames, size, text};
+pub use symbols::undefined as undefined_symbols;
 pub use torch::TargetTorch;
 
 use crate::Inspection;
@@ -19,6 +22,8 @@ pub struct Standard<'a> {
     pub exclude: &'a LibraryNames,
     pub max_size: Option<u64>,
     pub torch: Option<&'a TargetTorch>,
+    /// Whether Python has loaded all its modules, which outranks what reading them suggests.
+    pub has_loaded: bool,
 }
 
 #[derive(Debug, Default)]
@@ -35,16 +40,11 @@ impl Findings {
 
 pub fn audit(wheel: &Inspection, standard: &Standard) -> Findings {
     let (mut findings, needs) = (Findings::default(), wheel.needs(standard.exclude));
-    if !wheel.record_faults.is_empty() {
-        findings.fail(
-            Cause::WrongRecord,
-            format!("RECORD is wrong: {}", some_of(&wheel.record_faults, "; ")),
-            "The wheel was changed after it was packed. Build it again, and change it only with `rename` or `repair`.",
-        );
-    }
+    findings.problems.extend(wheel.check_record().err());
     libraries::bundled_drivers(wheel, &mut findings);
     libraries::unprovided(wheel, &needs, &mut findings);
     libraries::search_paths(wheel, &needs, &mut findings);
+    modules::judge(wheel, &needs, standard, &mut findings);
     tags::judge(wheel, &mut findings);
     standard.torch.inspect(|torch| torch.judge(wheel, &needs, &mut findings));
     standard
@@ -52,6 +52,20 @@ pub fn audit(wheel: &Inspection, standard: &Standard) -> Findings {
         .filter(|limit| wheel.size_bytes > *limit)
         .inspect(|limit| too_large(wheel, *limit, &mut findings));
     findings
+}
+
+impl Inspection {
+    /// Only [`crate::inspect_with_hashes`] finds what this reports.
+    pub fn check_record(&self) -> Result<(), Failure> {
+        if self.record_faults.is_empty() {
+            return Ok(());
+        }
+        Err(Failure::new(
+            Cause::WrongRecord,
+            format!("RECORD is wrong: {}", some_of(&self.record_faults, "; ")),
+            "The wheel was changed after it was packed. Build it again, and change it only with `rename` or `repair`.",
+        ))
+    }
 }
 
 fn too_large(wheel: &Inspection, limit: u64, findings: &mut Findings) {

@@ -27,7 +27,11 @@ pub(super) fn judge(wheel: &Inspection, findings: &mut Findings) {
         findings.warnings.push(format!("{}; every system that runs CUDA 13 has that", fault.0));
         None
     });
-    let faults = fault.into_iter().chain(any_fault(wheel, &libraries)).chain(python_fault(wheel));
+    let faults = fault
+        .into_iter()
+        .chain(any_fault(wheel, &libraries))
+        .chain(python_fault(wheel))
+        .chain(cpu_fault(wheel));
     faults.for_each(|(message, remedy)| findings.fail(Cause::WrongTag, message, remedy));
 }
 
@@ -87,6 +91,16 @@ fn is_excused_by_cuda(wheel: &Inspection, platform: &Platform) -> bool {
         tag.is_some_and(|tag| tag.allows(version, platform.machine))
     };
     wheel.cuda_major() >= Some(13) && versions.all(is_met)
+}
+
+fn cpu_fault(wheel: &Inspection) -> Option<(String, &'static str)> {
+    let platform = wheel.platforms().into_iter().find(|it| it.manylinux.is_some())?;
+    let message = format!(
+        "the wheel is tagged {}, but {} is compiled with -march=native",
+        platform.tag,
+        wheel.for_one_cpu.as_ref()?
+    );
+    Some((message, crate::repair::WITHOUT_NATIVE))
 }
 
 /// A wheel for every platform may hold a library for each.

@@ -7,7 +7,12 @@ const MAC: &str = "cp312-cp312-macosx_13_0_x86_64";
 
 /// Each problem's cause and message, then each warning.
 fn findings(tag: &str, requires: &[&str], binaries: &[&str]) -> String {
-    let standard = Standard { exclude: &LibraryNames(vec!["libav*".into()]), max_size: None, torch: None };
+    let standard = Standard {
+        exclude: &LibraryNames(vec!["libav*".into()]),
+        max_size: None,
+        torch: None,
+        has_loaded: false,
+    };
     let Findings { problems, warnings } = audit(&sketch(tag, requires, binaries), &standard);
     assert!(problems.iter().all(|problem| problem.exit == Exit::ChecksFailed));
     text::join(problems.iter().map(|it| format!("{:?}: {it}", it.cause)).chain(warnings), "\n")

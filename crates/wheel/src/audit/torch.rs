@@ -22,7 +22,7 @@ use crate::{
 /// The torch that a wheel is to run with.
 pub struct TargetTorch {
     pub version: String,
-    libraries: Vec<Binary>,
+    pub(super) libraries: Vec<Binary>,
 }
 
 impl TargetTorch {
@@ -82,7 +82,7 @@ impl TargetTorch {
         runtime::judge(version, &self.libraries, needs, findings);
         // An extension may itself define names in torch's namespaces.
         let defined: HashSet<_> =
-            self.libraries.iter().chain(&wheel.binaries).flat_map(|it| &it.linking.torch_exports).collect();
+            self.libraries.iter().chain(&wheel.binaries).flat_map(|it| &it.linking.exports).collect();
         for binary in wheel.native_binaries().into_iter().filter(|binary| binary.links_torch()) {
             let imports = binary.linking.torch_imports.iter();
             let lacking: Vec<_> =
@@ -103,7 +103,7 @@ fn is_judged(name: &str) -> bool {
     known::is_torch_library(name) || known::runtime_of(name).is_some()
 }
 
-fn outline(name: &str, path: &Utf8Path) -> Result<Option<Binary>> {
+pub(super) fn outline(name: &str, path: &Utf8Path) -> Result<Option<Binary>> {
     let mut file = File::open(path)?;
     let Some(format) = Format::of(name, &read_head(&mut file)?) else { return Ok(None) };
     Ok(Binary::outline(name, format, &file)?.map(|(binary, _)| binary))

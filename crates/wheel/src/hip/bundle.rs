@@ -24,9 +24,15 @@ fn is_compressed(head: &[u8]) -> bool {
 }
 
 /// Reads the bundles that fill `span`: a linked library has one for each source file.
-pub(crate) fn read_all(mut span: Span, unpacker: &mut Unpacker, code: &mut DeviceCode) -> Result<()> {
+pub(crate) fn read_all(
+    mut span: Span,
+    unpacker: &mut Unpacker,
+    mut visit: impl FnMut(DeviceCode),
+) -> Result<()> {
     while let Some(bundle) = span.past_padding()? {
-        span = bundle.after(read(bundle, unpacker, code)?)?;
+        let mut code = DeviceCode::default();
+        span = bundle.after(read(bundle, unpacker, &mut code)?)?;
+        visit(code);
     }
     Ok(())
 }

@@ -4,6 +4,7 @@ mod packages;
 
 use std::collections::BTreeSet;
 
+use camino::Utf8PathBuf;
 use gpuwheel_model::{
     Cause, Failure, LibraryNames, Manylinux, Os, Vendor, Version, text,
     vendors::{self, RuntimePackage, Supply, VendorLibrary},
@@ -16,14 +17,27 @@ use crate::{
     providers::{Need, Provider},
 };
 
+pub(crate) const WITHOUT_NATIVE: &str = "Build it without that option. The project may have a switch for it, as llama.cpp has `-DGGML_NATIVE=OFF`.";
+
+/// Where a repaired wheel has to work.
+#[derive(Clone, Copy, Default)]
+pub enum Scope<'a> {
+    #[default]
+    Anywhere,
+    /// It keeps its tag, and all its search paths but those into the toolkit's folders.
+    ThisMachine { toolkit_dirs: &'a [Utf8PathBuf] },
+}
+
 pub struct Wishes<'a> {
+    pub scope: Scope<'a>,
     /// Bundled although something else could provide them.
     pub bundle: &'a LibraryNames,
     /// Left for the wheel's users to provide.
     pub exclude: &'a LibraryNames,
     /// The toolkit that it was built with, if that is known.
     pub toolkit: Option<(Vendor, Version)>,
-    pub torch_pin: Option<&'a str>,
+    /// The requirement on torch that it gets, in the place of its own.
+    pub torch: Option<String>,
     pub manylinux: Option<Manylinux>,
 }
 
@@ -103,13 +117,15 @@ fn cannot_bundle(name: &str, reason: &str) -> Failure {
 pub fn mending(wheel: &Inspection, wishes: &Wishes) -> Result<Mending, Failure> {
     let Some(os) = wheel.os() else { return Ok(Mending::default()) };
     let needs = wheel.needs(wishes.exclude);
-    let mut mending =
-        Mending { platform_tag: platform_tag(wheel, os, wishes.manylinux)?, ..Mending::default() };
+    let mut mending = Mending::default();
+    if let Scope::Anywhere = wishes.scope {
+        mending.platform_tag = platform_tag(wheel, os, wishes.manylinux)?;
+    }
     let links_torch = wheel.links_torch();
     if needs.iter().any(|it| matches!(it.provider, Provider::Torch) && known::is_torch_library(it.name)) {
         let plain =
             wheel.requirement_on("torch").is_none_or(text::is_for_an_extra).then(|| "torch".to_owned());
-        mending.requirements.extend(wishes.torch_pin.map(|version| format!("torch=={version}")).or(plain));
+        mending.requirements.extend(wishes.torch.clone().or(plain));
     }
     let packages = Packages { wheel, needs: &needs, wishes, os };
     for binary in wheel.native_binaries() {
@@ -128,7 +144,12 @@ pub fn mending(wheel: &Inspection, wishes: &Wishes) -> Result<Mending, Failure> 
                 _ => {}
             }
         }
-        mending.patches.extend(patch(binary, if os == Os::Linux { &dirs } else { &[] }, dropped_needs));
+        mending.patches.extend(patch(
+            binary,
+            if os == Os::Linux { &dirs } else { &[] },
+            dropped_needs,
+            wishes.scope,
+        ));
     }
     check_installable(&mending.requirements)?;
     Ok(mending)
@@ -144,8 +165,11 @@ fn copies_in_environment(need: &Need, needs: &[Need], links_torch: bool) -> Vec<
     links_torch.then(|| "torch/lib".to_owned()).into_iter().chain(packaged.cloned()).collect()
 }
 
-fn patch(binary: &Binary, dirs: &[String], dropped_needs: Vec<String>) -> Option<Patch> {
-    let dropped_search_paths: Vec<_> = binary.outside_search_paths().cloned().collect();
+fn patch(binary: &Binary, dirs: &[String], dropped_needs: Vec<String>, scope: Scope) -> Option<Patch> {
+    let mut dropped_search_paths: Vec<_> = binary.outside_search_paths().cloned().collect();
+    if let Scope::ThisMachine { toolkit_dirs } = scope {
+        dropped_search_paths.retain(|path| toolkit_dirs.iter().any(|dir| Os::THIS.is_within(path, dir)));
+    }
     let mut search_paths = binary.linking.search_paths.clone();
     search_paths.retain(|path| !dropped_search_paths.contains(path));
     let lacking = dirs.iter().filter(|dir| !binary.searched_dirs().any(|it| it == **dir));
@@ -154,6 +178,14 @@ fn patch(binary: &Binary, dirs: &[String], dropped_needs: Vec<String>) -> Option
     }
     let is_needed = search_paths != binary.linking.search_paths || !dropped_needs.is_empty();
     is_needed.then(|| Patch { path: binary.path.clone(), search_paths, dropped_search_paths, dropped_needs })
+}
+
+/// `code` names what was compiled with `-march=native`.
+pub fn native_code_refusal(code: &str, tag: Manylinux) -> Failure {
+    let message = format!(
+        "{code} is compiled with -march=native, for this machine's CPU alone, so the wheel cannot be manylinux_{tag}"
+    );
+    Failure::new(Cause::WrongTag, message, WITHOUT_NATIVE)
 }
 
 /// None where the wheel's own is right.
@@ -182,6 +214,10 @@ fn platform_tag(wheel: &Inspection, os: Os, wanted: Option<Manylinux>) -> Result
         _ => return Ok(None),
     }
     let machine = &own_machine.replace("arm64", "aarch64");
+    if let Some(code) = &wheel.for_one_cpu {
+        return wanted
+            .map_or(Ok(Some(format!("linux_{machine}"))), |tag| Err(native_code_refusal(code, tag)));
+    }
     let versions: Vec<_> = binaries.iter().flat_map(|binary| binary.system_versions()).collect();
     let meets = |tag: Manylinux| versions.iter().all(|version| tag.allows(version, machine));
     if wanted.is_none() && !platforms.is_empty() && platforms.iter().all(|it| it.manylinux.is_some_and(meets))

@@ -5,7 +5,14 @@ const LINUX: &str = "cp312-cp312-linux_x86_64";
 static NONE: LibraryNames = LibraryNames(Vec::new());
 
 fn plain() -> Wishes<'static> {
-    Wishes { bundle: &NONE, exclude: &NONE, toolkit: None, torch_pin: None, manylinux: None }
+    Wishes {
+        bundle: &NONE,
+        exclude: &NONE,
+        toolkit: None,
+        scope: Scope::Anywhere,
+        torch: None,
+        manylinux: None,
+    }
 }
 
 fn names(text: &str) -> LibraryNames {
@@ -59,7 +66,7 @@ fn nvidias_libraries_become_requirements_and_relative_paths() {
 #[test]
 fn a_torch_extension_requires_only_what_torch_may_not_bring() {
     let wheel = sketch(LINUX, &["torch"], &["p/a.so libc10.so libcudart.so.13 libcurand.so.10"]);
-    let mended = mending(&wheel, &Wishes { torch_pin: Some("2.16.0"), ..plain() }).unwrap();
+    let mended = mending(&wheel, &Wishes { torch: Some("torch==2.16.0".to_owned()), ..plain() }).unwrap();
     assert_eq!(
         Vec::from_iter(&mended.requirements),
         ["nvidia-curand>=10,<11; sys_platform == \"linux\"", "torch==2.16.0"]

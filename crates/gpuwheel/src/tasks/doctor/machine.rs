@@ -64,7 +64,7 @@ pub(super) fn rows(host: &Host, report: &Report) -> Rows {
             ),
         ),
         ("packages", report.packages.join("\n")),
-        ("env", text::join(settings.map(|(name, value)| format!("{name}={}", text::redact(value))), "\n")),
+        ("env", text::join(settings.map(|(name, value)| format!("{name}={value}")), "\n")),
     ]
 }
 

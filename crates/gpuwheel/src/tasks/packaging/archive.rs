@@ -15,6 +15,7 @@ use crate::{
     cli::packaging::{ArchiveOptions, Variant},
     output::Console,
     session::out_dir,
+    tasks::deliver,
 };
 
 pub(super) fn run(options: &ArchiveOptions, console: &Console) -> Result<()> {
@@ -51,10 +52,12 @@ pub(in crate::tasks) fn write_archive(
 fn write(wheel: &Utf8Path, request: &Request, out: &Utf8Path, console: &Console) -> Result<Archived> {
     let date = Date::from_variable(Variables::of_process().get(Date::VARIABLE))?;
     let out = out_dir(out)?;
-    let archived = console
+    let (_guard, staging) = deliver::staging_dir(&out)?;
+    let mut archived = console
         .step(&format!("Archive {}", wheel.file_name().unwrap_or(wheel.as_str())), || {
-            archive::write(wheel, request, &out, date, &interrupt::check)
+            archive::write(wheel, request, &staging, date, &interrupt::check)
         })?;
+    archived.archive = deliver::deliver(archived.archive, &out, console)?;
     archived.warnings.iter().for_each(|warning| console.warn(warning));
     if !archived.needs.is_empty() {
         console.warn(&format!(

@@ -1,18 +1,22 @@
 //! `repair`, and the same work after a build.
 
+pub(super) mod toolkit_libraries;
 mod tools;
+
+use std::collections::BTreeSet;
 
 use anyhow::{Result, bail};
 use camino::{Utf8Path, Utf8PathBuf};
-use gpuwheel_host::{Stocked, cuda::Layer};
-use gpuwheel_model::{Cause, Exit, Failure, Manylinux, Os, Vendor, Version, text};
+use gpuwheel_host::{Shelf, Stocked, cuda::Layer};
+use gpuwheel_model::{Cause, Exit, Failure, LibraryNames, Manylinux, Os, Vendor, Version, text};
 use gpuwheel_plan::Plan;
 use gpuwheel_wheel::{
-    Changes, Component, Copying, Inspection, Role, Sbom, Source, Standard, Wheel, Written,
-    repair::{self, Mending, Wishes},
+    Changes, Component, Copying, Inspection, Role, Sbom, Source, Standard, Wheel,
+    repair::{self, Mending, Scope, Wishes},
 };
+use serde_json::json;
 
-use super::{rename, verify};
+use super::{deliver, rename, verify};
 use crate::{
     cli::{RepairTaskOptions, flags},
     output::Console,
@@ -26,6 +30,8 @@ pub(super) struct Origin {
     manylinux: Option<Manylinux>,
     /// Where the libraries that it was linked with may be.
     library_dirs: Vec<Utf8PathBuf>,
+    /// Set when the wheel is only to work on this machine. It gets these libraries of the toolkit, and no others.
+    pub(super) only: Option<BTreeSet<String>>,
 }
 
 impl Origin {
@@ -43,6 +49,7 @@ impl Origin {
                 .chain(compilers)
                 .chain(plan.conda_root.as_ref().map(|it| it.join(if cfg!(windows) { "bin" } else { "lib" })))
                 .collect(),
+            only: None,
         }
     }
 
@@ -61,14 +68,17 @@ impl Origin {
         });
         let named_toolkit = config.accelerator.as_ref().and_then(|it| it.value.vendor.zip(it.value.version));
         let named_torch = torch_at_hand.filter(|_| config.torch.is_some() || config.python.is_some());
+        // Another system's torch is never at hand, so its version is taken as it was given.
+        let stated_torch = config.torch.as_ref().and_then(|it| Some(it.value.first()?.version().to_string()));
         Self {
             toolkit: named_toolkit.or_else(|| sbom?.toolkit()),
-            torch: named_torch.or(recorded("torch")).or(torch_at_hand).map(str::to_owned),
+            torch: named_torch.or(recorded("torch")).or(torch_at_hand).map(str::to_owned).or(stated_torch),
             manylinux: config.publishing.manylinux.as_ref().map(|it| it.value),
             library_dirs: layers
                 .map(|Layer { dlls, lib, .. }| dlls.clone().unwrap_or_else(|| lib.clone()))
                 .chain(sdks.chain(fetched).flat_map(|it| it.run_time_dirs.clone()))
                 .collect(),
+            only: None,
         }
     }
 }
@@ -78,10 +88,8 @@ pub(super) fn run(wheel: &Utf8Path, options: &RepairTaskOptions, console: &Conso
     check_writable(&config_for_wheel(&flags, None)?.out, "--out")?;
     let sbom = Sbom::of(&Wheel::open(wheel)?)?;
     let inspection = gpuwheel_wheel::inspect_with_hashes(wheel)?;
-    inspection
-        .record_faults
-        .first()
-        .inspect(|fault| console.warn(&format!("RECORD is wrong ({fault}), and is written anew")));
+    // A new RECORD would vouch for whatever was changed.
+    inspection.check_record()?;
     let mut session = Session::with(config_for_wheel(&flags, inspection.name.as_deref())?, None, console)?;
     session.config.warnings.iter().for_each(|warning| console.warn(warning));
     let (date, work) = (rename::date_for(&session)?, session.work_dir()?);
@@ -91,6 +99,9 @@ pub(super) fn run(wheel: &Utf8Path, options: &RepairTaskOptions, console: &Conso
     // A wheel with no device code may still link a toolkit's libraries.
     session.host.examine_all();
     let origin = Origin::of_wheel(&session, sbom.as_ref(), torch.as_ref().map(|it| it.version.as_str()));
+    if inspection.needs_one_torch() && origin.torch.is_none() && !inspection.bounds_torch() {
+        bail!(unknown_torch());
+    }
     let (input, changes) = prepare(&mut session, wheel, &inspection, &origin, work.path())?;
     let written = console.step("Write the wheel", || {
         rename::rewrite(&input, changes, &work.path().join("finished"), date, console)
@@ -98,24 +109,20 @@ pub(super) fn run(wheel: &Utf8Path, options: &RepairTaskOptions, console: &Conso
     let (config, exclude) =
         (&session.config, &excluded(&session.config, inspection.name.as_deref().unwrap_or_default()));
     console.step("Check the wheel", || {
-        let standard = Standard { exclude, max_size: config.publishing.max_size, torch: torch.as_ref() };
+        let standard = Standard {
+            exclude,
+            max_size: config.publishing.max_size,
+            torch: torch.as_ref(),
+            has_loaded: false,
+        };
         Ok(verify::conclude(
             gpuwheel_wheel::audit(&gpuwheel_wheel::inspect(&written.path)?, &standard),
             console,
         )?)
     })?;
-    let destination = config.out.join(written.path.file_name().unwrap_or_default());
-    if same_file::is_same_file(wheel, &destination).unwrap_or(false) {
-        bail!(Failure::new(
-            Cause::BadUsage,
-            format!("the new wheel would replace its own input, {destination}"),
-            "Name another folder with --out."
-        ));
-    }
-    rename::report(
-        &Written { path: gpuwheel_run::move_into(&written.path, &config.out)?, ..written },
-        console,
-    );
+    deliver::check_spares_input(wheel, &written, &config.out)?;
+    console.tally.borrow_mut()["excluded"] = json!(inspection.excluded(exclude));
+    rename::report(&deliver::deliver(written, &config.out, console)?, console);
     Ok(())
 }
 
@@ -130,21 +137,34 @@ pub(super) fn prepare(
     let mut changes = Changes { copying: Copying::Hashing, ..Changes::default() };
     let Some(os) = inspection.os() else { return Ok((wheel.to_owned(), changes)) };
     let (options, console) = (session.config.publishing.clone(), session.console);
-    let exclude = &excluded(&session.config, inspection.name.as_deref().unwrap_or_default());
-    let torch_pin = torch_pin(options.pin_torch && inspection.links_torch(), origin)?;
+    let mut exclude = excluded(&session.config, inspection.name.as_deref().unwrap_or_default());
+    let toolkit_dirs: Vec<_> = [Shelf::Views, Shelf::Toolkits].map(|shelf| session.cache.shelf(shelf)).into();
+    let scope = match &origin.only {
+        Some(only) => {
+            let others = inspection.unprovided(&exclude).into_iter().filter(|name| !only.contains(*name));
+            exclude.0.extend(others.map(str::to_owned).collect::<Vec<_>>());
+            Scope::ThisMachine { toolkit_dirs: &toolkit_dirs }
+        }
+        None => {
+            warn_of_limits(inspection, &exclude, origin, console);
+            Scope::Anywhere
+        }
+    };
     let wishes = Wishes {
+        scope,
         bundle: &options.bundle,
-        exclude,
+        exclude: &exclude,
         toolkit: origin.toolkit,
-        torch_pin,
+        torch: torch_requirement(inspection, options.pin_torch, origin)?,
         manylinux: origin.manylinux,
     };
 
     let (bundling, mut input, with_libraries) =
         (repair::bundling(inspection, &wishes)?, wheel.to_owned(), &mut None);
-    let unused = options.bundle.0.iter().filter(|name| {
-        !bundling.libraries.iter().any(|it| gpuwheel_model::LibraryNames(vec![(*name).clone()]).matches(it))
-    });
+    let unused =
+        options.bundle.0.iter().filter(|name| {
+            !bundling.libraries.iter().any(|it| LibraryNames(vec![(*name).clone()]).matches(it))
+        });
     unused
         .for_each(|name| console.warn(&format!("no binary in the wheel links {name}, which --bundle names")));
     if !bundling.libraries.is_empty() {
@@ -157,6 +177,7 @@ pub(super) fn prepare(
         input =
             tools::bundle(session, os, foreign_machine.as_deref(), &sound.path, &bundling, &dirs, scratch)?;
         let bundled = with_libraries.insert(gpuwheel_wheel::inspect(&input)?);
+        bundled.for_one_cpu = inspection.for_one_cpu.clone().or(bundled.for_one_cpu.take());
         check_bundled(bundled, &bundling.libraries)?;
         let added =
             bundled.binaries.iter().filter(|new| inspection.binaries.iter().all(|old| old.path != new.path));
@@ -201,20 +222,45 @@ pub(super) fn prepare(
     Ok((input, changes))
 }
 
-/// Without its local part, which the default index's torch lacks.
-fn torch_pin(is_wanted: bool, origin: &Origin) -> Result<Option<&str>, Failure> {
-    match origin.torch.as_deref().and_then(|it| it.split('+').next()) {
-        None if is_wanted => Err(Failure::new(
-            Cause::BadUsage,
-            "the wheel does not say which torch it was built against",
-            "Name it with --torch or --python.",
-        )),
-        version => Ok(version.filter(|_| is_wanted)),
+/// Says what keeps a repaired wheel from working everywhere.
+fn warn_of_limits(wheel: &Inspection, exclude: &LibraryNames, origin: &Origin, console: &Console) {
+    let left_out = wheel.excluded(exclude);
+    if !left_out.is_empty() {
+        console.note(
+            "excluded",
+            &format!("{}, which the wheel's users must install", text::join(left_out, " ")),
+        );
+    }
+    if let Some(code) =
+        wheel.for_one_cpu.as_ref().filter(|_| wheel.os() == Some(Os::Linux) && origin.manylinux.is_none())
+    {
+        console.warn(&format!(
+            "{code} is compiled with -march=native, for one machine's CPU, so the wheel gets no manylinux tag"
+        ));
     }
 }
 
+/// An exact pin has no local part, which the default index's torch lacks.
+fn torch_requirement(wheel: &Inspection, is_exact: bool, origin: &Origin) -> Result<Option<String>, Failure> {
+    match origin.torch.as_deref().and_then(|it| it.split('+').next()) {
+        _ if !wheel.links_torch() => Ok(None),
+        Some(version) if is_exact => Ok(Some(format!("torch=={version}"))),
+        Some(version) => Ok(wheel.torch_requirement(version)),
+        None if is_exact => Err(unknown_torch()),
+        None => Ok(None),
+    }
+}
+
+fn unknown_torch() -> Failure {
+    Failure::new(
+        Cause::BadUsage,
+        "the wheel does not say which torch it was built against",
+        "Name it with --torch or --python.",
+    )
+}
+
 /// A bundler passes over the libraries that it takes for the system's.
-fn check_bundled(wheel: &Inspection, wanted: &std::collections::BTreeSet<String>) -> Result<(), Failure> {
+fn check_bundled(wheel: &Inspection, wanted: &BTreeSet<String>) -> Result<(), Failure> {
     let left: Vec<_> = wanted
         .iter()
         .filter(|name| {

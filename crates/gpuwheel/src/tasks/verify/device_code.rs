@@ -17,6 +17,7 @@ pub(in crate::tasks) fn judge(
     wanted: Wanted,
     expectation: Expectation,
 ) -> Result<String, Failure> {
+    wheel.check_device_link()?;
     let vendor = wanted.vendor.map_or_else(|| "the GPU".to_owned(), |it| it.to_string());
     let code = match wanted.vendor {
         None => "device code".to_owned(),
@@ -57,6 +58,15 @@ pub(in crate::tasks) fn judge(
             format!("the wheel has no {code}; it holds only {}", text::join(present, " ")),
             format!("Build it for {vendor}, or give the --arch that it was built for."),
         )),
+        Err(Shortfall::PtxTooNew { gpu, driver }) => Err(Failure::new(
+            Cause::NoDeviceCode,
+            format!(
+                "the wheel serves {gpu} only through PTX that is newer than this machine's driver, which takes CUDA {driver}'s"
+            ),
+            format!(
+                "Build machine code for it with `--arch {gpu} --replace-archs`, use `--accelerator cuda{driver}`, or update the driver."
+            ),
+        )),
         Err(Shortfall::Unserved { requests, present }) => Err(Failure::new(
             Cause::NoDeviceCode,
             format!(
@@ -64,7 +74,7 @@ pub(in crate::tasks) fn judge(
                 text::join(requests, ", "),
                 text::join(present, " ")
             ),
-            "Build with that --arch. If the project's own list of targets lacks it, add --replace-archs.",
+            "Build with that --arch. If the project builds its files only for other GPUs, --replace-archs compiles them for it anyway.",
         )),
     }
 }

@@ -1,11 +1,14 @@
 //! `verify`: every check of a wheel, with none of its code run.
 
+pub(super) mod coverage;
 pub(super) mod device_code;
+
+use std::collections::BTreeSet;
 
 use anyhow::{Result, bail};
 use camino::Utf8Path;
-use gpuwheel_host::Variables;
-use gpuwheel_model::{Cause, Failure, Os};
+use gpuwheel_host::{Variables, cuda::CudaFacts};
+use gpuwheel_model::{Cause, Failure, Os, Target, cuda::PtxLimit};
 use gpuwheel_plan::{Profile, config::Config};
 use gpuwheel_wheel::{Findings, Inspection, Sbom, Standard, TargetTorch, Wanted, Wheel};
 use serde_json::json;
@@ -28,7 +31,21 @@ pub(super) fn run(
     let inspection = gpuwheel_wheel::inspect_with_hashes(wheel)?;
     let config = config_for_wheel(&flags, inspection.name.as_deref())?;
     config.warnings.iter().for_each(|warning| console.warn(warning));
-    let verdict = judge_device_code(&inspection, &config)?;
+    let (targets, ptx_limit) = wanted_gpus(&config)?;
+    let wanted = Wanted {
+        vendor: targets.first().map(|it| it.vendor()),
+        targets: &targets,
+        ptx_limit: ptx_limit.as_ref(),
+    };
+    let profile = Profile::of(inspection.name.as_deref().unwrap_or_default());
+    let expectation =
+        device_code::expectation(config.no_kernels || profile.no_kernels, profile.has_kernels());
+    let verdict = device_code::judge(&inspection, wanted, expectation);
+    // With no GPU named, the wheel is held to those that it has code for.
+    let gpus = if targets.is_empty() { inspection.compiled_for() } else { targets.clone() };
+    let coverage =
+        gpuwheel_wheel::coverage(&inspection, Wanted { targets: &gpus, ..wanted }, |_| BTreeSet::new());
+    console.tally.borrow_mut()["coverage"] = json!(coverage);
 
     let torch = match torch_wheel {
         _ if !inspection.is_torch_extension() => None,
@@ -38,16 +55,22 @@ pub(super) fn run(
     let exclude = &excluded(&config, inspection.name.as_deref().unwrap_or_default());
     let mut findings = gpuwheel_wheel::audit(
         &inspection,
-        &Standard { exclude, max_size: config.publishing.max_size, torch: torch.as_ref() },
+        &Standard { exclude, max_size: config.publishing.max_size, torch: torch.as_ref(), has_loaded: false },
     );
     findings.problems.splice(..0, verdict.clone().err());
+    // Both checks find device code that was never linked.
+    let mut seen = BTreeSet::new();
+    findings.problems.retain(|problem| seen.insert(problem.message.clone()));
+    for gap in coverage::gaps(&coverage) {
+        if targets.is_empty() { console.note("coverage", &gap) } else { findings.warnings.push(gap) }
+    }
     let warnings = findings.warnings.clone();
     conclude(findings, console)?;
     let (verdict, torch) = (verdict?, torch.map(|it| it.version));
     let symbols =
         torch.as_ref().map(|version| format!("; torch {version} has its symbols")).unwrap_or_default();
     console.result(
-        json!({ "path": wheel, "archs": inspection.archs, "verdict": verdict, "torch": torch, "problems": [], "warnings": warnings }),
+        json!({ "path": wheel, "archs": inspection.archs, "coverage": coverage, "verdict": verdict, "torch": torch, "problems": [], "warnings": warnings }),
         &format!("{wheel}: {verdict}{symbols}\n"),
     );
     Ok(())
@@ -59,22 +82,13 @@ pub(super) fn conclude(findings: Findings, console: &Console) -> Result<(), Fail
     super::refuse_for(findings.problems, console)
 }
 
-/// The outer error is one of usage.
-fn judge_device_code(wheel: &Inspection, config: &Config) -> Result<Result<String, Failure>> {
-    let targets = match &config.arch {
-        None => Vec::new(),
-        Some(list) => {
-            let visible = list.value.native.then(|| gpuwheel_host::visible_gpus(&Variables::of_process()));
-            gpuwheel_plan::targets_of(list, &visible.unwrap_or_default())?
-        }
-    };
-    let wanted = Wanted { vendor: targets.first().map(|it| it.vendor()), targets: &targets };
-    let profile = Profile::of(wheel.name.as_deref().unwrap_or_default());
-    Ok(device_code::judge(
-        wheel,
-        wanted,
-        device_code::expectation(config.no_kernels || profile.no_kernels, profile.has_kernels()),
-    ))
+/// With what this machine's driver makes of PTX, since one of them may be here.
+fn wanted_gpus(config: &Config) -> Result<(Vec<Target>, Option<PtxLimit>)> {
+    let Some(list) = &config.arch else { return Ok((Vec::new(), None)) };
+    let variables = Variables::of_process();
+    let visible = list.value.native.then(|| gpuwheel_host::visible_gpus(&variables));
+    let targets = gpuwheel_plan::targets_of(list, &visible.unwrap_or_default())?;
+    Ok((targets, gpuwheel_plan::ptx_limit(&CudaFacts::of_driver(&variables))))
 }
 
 fn torch_in(path: &Utf8Path, wheel: &Inspection) -> Result<TargetTorch> {

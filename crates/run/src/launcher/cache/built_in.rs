@@ -41,10 +41,10 @@ impl BuiltIn {
         recipe: &Recipe,
         source: &Utf8Path,
         scratch: &Utf8Path,
-    ) -> Option<Self> {
-        let name = digest::of_bytes((digest::of_file(source).ok()? + &recipe.key).as_bytes());
+    ) -> io::Result<Self> {
+        let name = digest::of_bytes((digest::of_file(source)? + &recipe.key).as_bytes());
         let dir = root.join(BUILT_IN_FOLDER).join(&name[..32]);
-        Some(Self { dir, folders: recipe.folders.clone(), object: scratch.join("object") })
+        Ok(Self { dir, folders: recipe.folders.clone(), object: scratch.join("object") })
     }
 
     pub(super) fn object(&self) -> Utf8PathBuf {

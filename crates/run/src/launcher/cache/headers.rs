@@ -4,18 +4,18 @@
 //! ccache compares their contents. It cannot see a header that has since appeared earlier
 //! on the search path, or one that `__has_include` once failed to find. This can.
 
-use std::{
-    collections::{BTreeSet, HashMap, HashSet},
-    fs,
-};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use camino::{Utf8Path, Utf8PathBuf};
-use gpuwheel_model::{Os, fingerprint, paths::real_path};
-use memchr::memmem;
+use gpuwheel_model::{Os, digest, fingerprint, paths::real_path};
 use same_file::Handle;
 use serde::{Deserialize, Serialize};
 
-use super::recipe::Recipe;
+use super::{
+    directives::{self, Tests},
+    reason::{Reason, because},
+    recipe::Recipe,
+};
 
 /// Searched by every compiler, so a newly installed package can change a compile.
 const SYSTEM_FOLDERS: [&str; 2] = ["/usr/local/include", "/usr/include"];
@@ -24,8 +24,10 @@ const SYSTEM_FOLDERS: [&str; 2] = ["/usr/local/include", "/usr/include"];
 pub(super) struct Evidence {
     /// For each file, its names: `3/a/b.h` in folder 3, or else an absolute path.
     read: Vec<Vec<String>>,
-    /// Headers that the project's files test for.
+    /// Headers that any of the files tests for.
     tested: BTreeSet<String>,
+    /// The folders of the files that look for a header beside themselves.
+    beside: BTreeSet<String>,
     /// Which other files of all those names existed.
     rivals: BTreeSet<String>,
     /// A digest of the files that have a rival. ccache takes a header and its copy for the same,
@@ -48,6 +50,11 @@ impl Evidence {
         })
     }
 
+    /// One name for each file, in the compiler's order.
+    pub(super) fn files(&self) -> impl Iterator<Item = &str> {
+        self.read.iter().map(|names| names[0].as_str())
+    }
+
     /// What ccache must compare.
     pub(super) fn hashed(&self) -> impl Iterator<Item = &str> {
         self.read.iter().flatten().map(String::as_str)
@@ -57,50 +64,80 @@ impl Evidence {
 pub(super) struct Folders<'a> {
     numbered: &'a [Utf8PathBuf],
     spellings: &'a [Utf8PathBuf],
+    options: &'a [String],
     listings: HashMap<Utf8PathBuf, HashSet<String>>,
 }
 
 impl<'a> Folders<'a> {
     pub(super) fn new(recipe: &'a Recipe) -> Self {
-        Self { numbered: &recipe.folders, spellings: &recipe.spellings, listings: HashMap::new() }
+        Self {
+            numbered: &recipe.folders,
+            spellings: &recipe.spellings,
+            options: &recipe.words,
+            listings: HashMap::new(),
+        }
     }
 
-    /// None when the files do not tell all that the compile read.
-    pub(super) fn examine(&mut self, files: &[Utf8PathBuf]) -> Option<Evidence> {
-        let read: Vec<_> = files.iter().map(|file| self.names_of(file)).collect::<Option<_>>()?;
-        let mut tested = BTreeSet::new();
-        for file in files.iter().filter(|file| file.is_relative() || self.is_the_projects(file)) {
-            let content = fs::read(file).ok()?;
-            if memmem::find(&content, b".incbin").is_some() {
-                return None;
+    /// `contents` are those of `files`. It fails when they do not tell all that the compile read.
+    pub(super) fn examine(
+        &mut self,
+        files: &[Utf8PathBuf],
+        contents: &[Vec<u8>],
+    ) -> Result<Evidence, Reason> {
+        let read =
+            files.iter().map(|file| self.names_of(file).ok_or_else(|| format!("{file} cannot be opened")));
+        let read: Vec<_> = read.collect::<Result<_, _>>()?;
+        let sources = files.iter().map(|file| file.as_str()).zip(contents.iter().map(Vec::as_slice));
+        for (name, content) in sources.chain(self.options.iter().map(|word| ("an option", word.as_bytes()))) {
+            if let Some(directive) = directives::assembler_include(content) {
+                return because(format!("{name} has the assembler read a file with `{directive}`"));
             }
-            tested.extend(tested_headers(&content));
+            if directives::uses_the_time(content) {
+                return because(format!("{name} uses `__TIME__`"));
+            }
+        }
+        let Tests { names: tested, askers, .. } = Tests::find(contents, self.options)?;
+        let mut beside = BTreeSet::new();
+        for (index, (names, content)) in read.iter().zip(contents).enumerate() {
+            // cl also looks beside every file that led to the one with the `#include`.
+            if cfg!(windows) || askers.contains(&index) || directives::includes_from_beside(content) {
+                beside.extend(names[0].rsplit_once('/').map(|(folder, _)| folder.to_owned()));
+            }
         }
         let is_unexplained =
             |names: &Vec<String>| Utf8Path::new(&names[0]).is_absolute() && !is_the_compilers(&names[0]);
         let pinned = read.iter().any(is_unexplained).then(|| self.numbered.to_vec());
-        let rivals = self.rivals(&read, &tested)?;
-        Some(Evidence { contested: self.contested(&read, &rivals), rivals, read, tested, pinned })
+        let mut evidence =
+            Evidence { read, tested, beside, pinned, rivals: BTreeSet::new(), contested: String::new() };
+        evidence.rivals = self.rivals(&evidence)?;
+        evidence.contested = self.contested(&evidence);
+        Ok(evidence)
     }
 
     /// The files that the compile would read here, if the evidence still holds.
-    pub(super) fn confirm(&mut self, evidence: &Evidence) -> Option<Vec<Utf8PathBuf>> {
-        let is_in_place = evidence.pinned.as_ref().is_none_or(|folders| folders == self.numbered);
-        let holds = is_in_place
-            && self.rivals(&evidence.read, &evidence.tested)? == evidence.rivals
-            && self.contested(&evidence.read, &evidence.rivals) == evidence.contested;
-        holds.then(|| evidence.hashed().map(|name| located(name, self.spellings)).collect())?
+    pub(super) fn confirm(&mut self, evidence: &Evidence) -> Result<Vec<Utf8PathBuf>, Reason> {
+        if evidence.pinned.as_ref().is_some_and(|folders| folders != self.numbered) {
+            return because("it includes a file from outside its include folders, and those have moved");
+        }
+        let rivals = self.rivals(evidence)?;
+        if let Some(rival) = rivals.symmetric_difference(&evidence.rivals).next() {
+            let path = self.path_of(rival).unwrap_or_default();
+            let change = if rivals.contains(rival) { "is new" } else { "is gone" };
+            return because(format!("{path} {change}, and an `#include` or `__has_include` may look for it"));
+        }
+        if self.contested(evidence) != evidence.contested {
+            return because("one of two headers with the same name has changed");
+        }
+        let files: Option<_> = evidence.hashed().map(|name| located(name, self.spellings)).collect();
+        Ok(files.ok_or("its entry in the cache is damaged")?)
     }
 
-    fn contested(&self, read: &[Vec<String>], rivals: &BTreeSet<String>) -> String {
-        let names: HashSet<_> = rivals.iter().filter_map(|rival| endings(rival).next()).collect();
-        let files = read
-            .iter()
-            .filter_map(|names| names.first())
-            .filter(|file| endings(file).next().is_some_and(|name| names.contains(name)));
-        let content =
-            |name: &String| Some(String::from_utf8_lossy(&fs::read(self.path_of(name)?).ok()?).into_owned());
-        fingerprint(&files.map(content).collect::<Vec<_>>())
+    fn contested(&self, evidence: &Evidence) -> String {
+        let names: HashSet<_> = evidence.rivals.iter().filter_map(|rival| endings(rival).next()).collect();
+        let files =
+            evidence.files().filter(|file| endings(file).next().is_some_and(|name| names.contains(name)));
+        let digests = files.map(|name| digest::of_file(&self.path_of(name)?).ok());
+        fingerprint(&digests.collect::<Vec<_>>())
     }
 
     /// Every way to reach `file` from an include folder.
@@ -121,33 +158,36 @@ impl<'a> Folders<'a> {
         Some(if names.is_empty() { vec![Os::THIS.slashed(camino::absolute_utf8(file).ok()?)] } else { names })
     }
 
-    /// None when a precompiled header is about, since it hides what it holds. cl uses one only when told to.
-    fn rivals(&mut self, read: &[Vec<String>], tested: &BTreeSet<String>) -> Option<BTreeSet<String>> {
-        let own: HashSet<&str> = read.iter().flatten().map(String::as_str).collect();
+    /// It fails when a precompiled header is about, since that hides what it holds. cl uses one only when told to.
+    fn rivals(&mut self, evidence: &Evidence) -> Result<BTreeSet<String>, Reason> {
+        let tested = &evidence.tested;
+        let own: HashSet<&str> = evidence.hashed().collect();
         let mut wanted: HashSet<&str> = own.iter().flat_map(|name| endings(name)).collect();
         wanted.extend(tested.iter().map(String::as_str));
         let system = SYSTEM_FOLDERS.map(str::to_owned).into_iter();
         let system = system.chain([format!("/usr/include/{}-linux-gnu", std::env::consts::ARCH)]);
         let mut places: BTreeSet<String> = system.filter(|_| cfg!(unix)).collect();
         places.extend((Recipe::SOURCE_FOLDER..self.numbered.len()).map(|number| number.to_string()));
-        // `#include "x"` looks beside the including file first.
-        let local = read
-            .iter()
-            .filter_map(|names| names.first())
-            .filter(|name| self.path_of(name).is_some_and(|it| self.is_the_projects(&it)));
+        // A precompiled header would be beside one of the project's own.
+        let local =
+            evidence.files().filter(|name| self.path_of(name).is_some_and(|it| self.is_the_projects(&it)));
         places.extend(local.filter_map(|name| Some(name.rsplit_once('/')?.0.to_owned())));
+        places.extend(evidence.beside.iter().cloned());
 
         let mut by_start = HashMap::<String, Vec<&str>>::new();
         wanted.into_iter().for_each(|name| by_start.entry(first_part(name)).or_default().push(name));
-        let mut rivals = BTreeSet::new();
+        let is_a_whole_path =
+            |name: &&String| Utf8Path::new(name).is_absolute() && Utf8Path::new(name).is_file();
+        let mut rivals: BTreeSet<_> = tested.iter().filter(is_a_whole_path).cloned().collect();
         for place in places {
-            let folder = self.path_of(&format!("{place}/"))?;
+            let folder = self.path_of(&format!("{place}/")).ok_or("its entry in the cache is damaged")?;
             let listing = self.listing(&folder);
             if cfg!(unix) && listing.iter().any(|name| name.ends_with(".gch") || name.ends_with(".pch")) {
-                return None;
+                return because(format!("{folder} holds a precompiled header"));
             }
             // It is searched last, so a new header there matters only to a project that tests for it.
-            let matters = |name: &&str| !place.starts_with("/usr/include") || tested.contains(*name);
+            let is_last = place == "/usr/include" && !evidence.beside.contains(&place);
+            let matters = |name: &&str| !is_last || tested.contains(*name);
             for name in listing
                 .iter()
                 .filter_map(|entry| by_start.get(entry.as_str()))
@@ -161,7 +201,7 @@ impl<'a> Folders<'a> {
                 }
             }
         }
-        Some(rivals)
+        Ok(rivals)
     }
 
     fn path_of(&self, name: &str) -> Option<Utf8PathBuf> {
@@ -180,7 +220,8 @@ impl<'a> Folders<'a> {
     fn listing(&mut self, folder: &Utf8Path) -> &HashSet<String> {
         if !self.listings.contains_key(folder) {
             let entries = folder.read_dir_utf8().into_iter().flatten().flatten();
-            let names = entries.map(|entry| entry.file_name().to_lowercase()).chain(["..".to_owned()]);
+            let names =
+                entries.map(|entry| entry.file_name().to_lowercase()).chain([".", ".."].map(String::from));
             self.listings.insert(folder.to_owned(), names.collect());
         }
         &self.listings[folder]
@@ -218,15 +259,4 @@ fn is_the_compilers(path: &str) -> bool {
             .iter()
             .any(|part| path.contains(part))
         || cfg!(target_os = "macos") && path.contains(".sdk/")
-}
-
-/// What looks like the argument of `__has_include`, or of a macro that stands for it.
-fn tested_headers(content: &[u8]) -> impl Iterator<Item = String> {
-    let starts = ["__has_include", "(<", "(\""].into_iter().flat_map(|mark| memmem::find_iter(content, mark));
-    starts.filter_map(|at| {
-        let line = content[at..].split(|byte| *byte == b'\n').next()?;
-        let name = line.split(|byte| b"<>\"".contains(byte)).nth(1).filter(|name| name.len() < 200)?;
-        let name = String::from_utf8_lossy(name);
-        (!line.starts_with(b"(\"") || name.contains(".h") || name.contains(".cuh")).then(|| name.into_owned())
-    })
 }

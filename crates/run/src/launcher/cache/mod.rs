@@ -8,9 +8,12 @@
 mod built_in;
 mod ccache;
 mod depfile;
+mod directives;
 mod headers;
 mod includes;
+mod last_compile;
 mod passes;
+mod reason;
 mod recipe;
 #[cfg(test)]
 mod tests;
@@ -29,6 +32,8 @@ use crate::protocol::{Compile, ObjectStore};
 use built_in::BuiltIn;
 use ccache::StandIn;
 use headers::{Evidence, Folders};
+use last_compile::LastCompile;
+use reason::{Reason, because};
 use recipe::{Listing, Recipe};
 
 /// An object whose warnings are longer than this is not stored.
@@ -54,6 +59,7 @@ enum Keeper {
 pub(super) struct Entry {
     recipe: Recipe,
     keeper: Keeper,
+    last_compile: LastCompile,
     source: Utf8PathBuf,
     output: Utf8PathBuf,
     /// Where the compiler lists what it read.
@@ -62,28 +68,40 @@ pub(super) struct Entry {
 }
 
 impl Entry {
-    /// None for a command whose inputs or outputs cannot all be known.
+    /// It fails for a command whose inputs or outputs cannot all be known.
     pub(super) fn of(
         compiler: &Compiler,
         compile: &Compile,
         name: &str,
         store: ObjectStore,
         scratch: &Utf8Path,
-    ) -> Option<Self> {
-        let (source, output) = (compile.source.clone()?, compile.output.clone()?);
-        if output.exists() && !output.is_file() {
-            return None;
-        }
+    ) -> Result<Self, Reason> {
         let recipe = Recipe::of(compiler, name, &store)?;
+        let (source, output) =
+            compile.source.clone().zip(compile.output.clone()).ok_or("it names no output")?;
+        if output.exists() && !output.is_file() {
+            return because(format!("its output, {output}, is not an ordinary file"));
+        }
+        let last_compile = LastCompile::of(&store, name);
         let keeper = match store.ccache.clone() {
-            Some(program) => Keeper::Ccache(
-                StandIn::lay_out(program, store, compiler.executable, &recipe, source.file_name()?, scratch)
-                    .ok()?
-                    .into(),
-            ),
+            Some(program) => {
+                let file_name = source.file_name().unwrap_or_default();
+                Keeper::Ccache(
+                    StandIn::lay_out(program, store, compiler.executable, &recipe, file_name, scratch)?
+                        .into(),
+                )
+            }
             None => Keeper::BuiltIn(BuiltIn::open(&store.dir, &recipe, &source, scratch)?),
         };
-        Some(Self { recipe, keeper, source, output, own_listing: scratch.join("read.d"), is_usable: true })
+        Ok(Self {
+            recipe,
+            keeper,
+            last_compile,
+            source,
+            output,
+            own_listing: scratch.join("read.d"),
+            is_usable: true,
+        })
     }
 
     /// The project's arguments, with options that list every header.
@@ -101,7 +119,7 @@ impl Entry {
     }
 
     /// Writes the compile's outputs from the cache, if they are there and still right.
-    pub(super) fn restore(&mut self, complain: &impl Fn(Trouble)) -> bool {
+    pub(super) fn restore(&mut self, complain: &impl Fn(Trouble)) -> Result<(), Reason> {
         let ((note, trouble), object) = match &mut self.keeper {
             Keeper::Ccache(stand_in) => (stand_in.look_up(), stand_in.object()),
             Keeper::BuiltIn(store) => ((store.look_up(), None), store.object()),
@@ -110,25 +128,32 @@ impl Entry {
             self.is_usable = trouble.is_remote;
             complain(trouble);
         }
-        note.and_then(|note| self.accept(serde_json::from_slice(&note).ok()?, &object)).is_some()
+        let Some(note) = note else { return Err(self.last_compile.what_changed(&self.recipe)) };
+        self.accept(serde_json::from_slice(&note).map_err(|_| "its entry in the cache is damaged")?, &object)
     }
 
-    fn accept(&self, note: Note, object: &Utf8Path) -> Option<()> {
+    fn accept(&self, note: Note, object: &Utf8Path) -> Result<(), Reason> {
         let files = Folders::new(&self.recipe).confirm(&note.evidence)?;
-        let staged = tempfile::Builder::new().prefix(".gpuwheel-").tempfile_in(self.output.parent()?).ok()?;
+        let staged =
+            tempfile::Builder::new().prefix(".gpuwheel-").tempfile_in(self.output.with_file_name(""))?;
         let staged = staged.into_temp_path();
-        fs::copy(object, &staged).ok()?;
-        self.write_depfile(&files).ok()?;
-        staged.persist(&self.output).ok()?;
+        fs::copy(object, &staged)?;
+        self.write_depfile(&files)?;
+        staged.persist(&self.output).map_err(|refused| refused.error)?;
         let headers = if note.include_note.is_empty() { &[] } else { &files[..] };
         let _ = io::stdout()
             .write_all(&[note.stdout.into_bytes(), includes::notes(&note.include_note, headers)].concat());
         eprint!("{}", note.stderr);
-        Some(())
+        Ok(())
     }
 
     /// Finishes a compile that succeeded. Only the project's own dependency file can fail it.
-    pub(super) fn keep(&mut self, tried: &Tried, complain: &impl Fn(Trouble)) -> io::Result<()> {
+    /// The inner result says whether the object was stored.
+    pub(super) fn keep(
+        &mut self,
+        tried: &Tried,
+        complain: &impl Fn(Trouble),
+    ) -> io::Result<Result<(), Reason>> {
         let content = fs::read(&self.own_listing).unwrap_or_default();
         let mut listed = match self.recipe.listing {
             Listing::Rule(_) | Listing::Passes(_) => depfile::read(&String::from_utf8_lossy(&content)),
@@ -138,48 +163,65 @@ impl Entry {
             passes::add_headers(&mut listed, &self.own_listing);
         }
         self.write_depfile(&listed)?;
-        if let Some(trouble) = self.store(&listed, tried) {
-            complain(trouble);
-        }
-        Ok(())
+        Ok(self.store(&listed, tried).map(|trouble| trouble.into_iter().for_each(complain)))
     }
 
-    fn store(&mut self, listed: &[Utf8PathBuf], tried: &Tried) -> Option<Trouble> {
+    fn store(&mut self, listed: &[Utf8PathBuf], tried: &Tried) -> Result<Option<Trouble>, Reason> {
         let files: Vec<_> = listed.iter().map(|path| headers::comparable(path)).collect();
-        if !self.is_usable || !files.iter().any(|path| path.file_name() == self.source.file_name()) {
-            return None;
+        if !self.is_usable {
+            return because("the cache has failed");
         }
-        let evidence =
-            Folders::new(&self.recipe).examine(&files).filter(|it| cfg!(unix) || it.follows(listed))?;
-        let messages =
-            |path: &Utf8Path| (path.metadata().ok()?.len() <= MOST_WARNINGS).then(|| fs::read(path))?.ok();
+        if !files.iter().any(|path| path.file_name() == self.source.file_name()) {
+            return because("the compiler did not list the files that it read");
+        }
+        let contents: Vec<_> = files.iter().map(fs_err::read).collect::<Result<_, _>>()?;
+        let evidence = Folders::new(&self.recipe).examine(&files, &contents)?;
+        if cfg!(windows) && !evidence.follows(listed) {
+            return because("one of its headers is reached through a link");
+        }
+        let note = self.note(evidence, listed, tried)?;
+        let stored_note = serde_json::to_vec(&note).map_err(io::Error::from)?;
+        let check_unchanged = || {
+            let is_unchanged = |path: &Utf8Path| {
+                path.metadata().is_ok_and(|it| changed_at(&it) <= changed_at(&tried.start_mark))
+            };
+            match files.iter().find(|path| !is_unchanged(path)) {
+                Some(path) => because(format!("{path} changed during the compile")),
+                None => Ok(()),
+            }
+        };
+        // ccache watches for edits from its own start on, so this is the last thing before it.
+        check_unchanged()?;
+        let read = note.evidence.hashed();
+        let trouble = match &mut self.keeper {
+            Keeper::Ccache(stand_in) => stand_in.store(&self.output, read, &stored_note),
+            Keeper::BuiltIn(store) => {
+                let stored =
+                    store.store(&self.output, read.map(String::from).collect(), &stored_note, || {
+                        check_unchanged().is_ok()
+                    });
+                stored.err().map(|error| Trouble { is_remote: false, problem: error.to_string() })
+            }
+        };
+        self.last_compile.write(&self.recipe, note.evidence.files().zip(contents.iter().map(Vec::as_slice)));
+        Ok(trouble)
+    }
+
+    fn note(&self, evidence: Evidence, listed: &[Utf8PathBuf], tried: &Tried) -> Result<Note, Reason> {
+        let messages = |path: &Utf8Path| match path.metadata()?.len() {
+            ..=MOST_WARNINGS => Ok(fs::read(path)?),
+            _ => because("its warnings are too long to store"),
+        };
         let (include_note, stdout) = match self.recipe.listing {
             Listing::Msvc { shows_includes: true } if listed.len() > 1 => {
-                includes::take_notes(&messages(&tried.stdout)?, &listed[1..])?
+                includes::take_notes(&messages(&tried.stdout)?, &listed[1..])
+                    .ok_or("cl's notes of its headers cannot be read")?
             }
             _ => (Vec::new(), messages(&tried.stdout)?),
         };
         let [stdout, stderr] =
             [stdout, messages(&tried.stderr)?].map(|it| String::from_utf8_lossy(&it).into_owned());
-        let note = Note { evidence, stdout, stderr, include_note };
-        let (read, note) = (note.evidence.hashed(), serde_json::to_vec(&note).ok()?);
-        let is_as_compiled = || {
-            files
-                .iter()
-                .all(|path| path.metadata().is_ok_and(|it| changed_at(&it) <= changed_at(&tried.start_mark)))
-        };
-        match &mut self.keeper {
-            // ccache watches for edits from its own start on, so this is the last thing before it.
-            Keeper::Ccache(stand_in) => {
-                is_as_compiled().then(|| stand_in.store(&self.output, read, &note))?
-            }
-            Keeper::BuiltIn(store) => {
-                let error = store
-                    .store(&self.output, read.map(String::from).collect(), &note, is_as_compiled)
-                    .err()?;
-                Some(Trouble { is_remote: false, problem: error.to_string() })
-            }
-        }
+        Ok(Note { evidence, stdout, stderr, include_note })
     }
 
     fn write_depfile(&self, files: &[Utf8PathBuf]) -> io::Result<()> {

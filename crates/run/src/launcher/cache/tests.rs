@@ -26,12 +26,17 @@ fn key(name: &str, root: &str, flags: &str) -> Option<String> {
         host_digest: "host".into(),
         device_digest: "device".into(),
         project_root: root.into(),
+        project_id: "demo".into(),
     };
     let source =
         Utf8PathBuf::from(if name == "cl" { r"C:\p\a.cpp".to_owned() } else { format!("{root}/a.cu") });
     let args = words(&format!("{} {source}", flags.replace("ROOT", root)));
     let executable = Utf8PathBuf::from(format!("{root}/view/bin/{name}"));
-    Some(Recipe::of(&Compiler { name, executable: &executable, config: &config, args }, "a.cu", &store)?.key)
+    Some(
+        Recipe::of(&Compiler { name, executable: &executable, config: &config, args }, "a.cu", &store)
+            .ok()?
+            .key,
+    )
 }
 
 #[test]

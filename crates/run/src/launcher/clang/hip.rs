@@ -51,7 +51,6 @@ pub(super) fn retarget(
             let serving: Vec<_> =
                 requests.iter().flat_map(|request| for_request(*request, &usable)).collect();
             // The other files still link against this one's host code.
-            compile.serves_none = serving.is_empty() && compile.source.is_some();
             if serving.is_empty() { vec![*first] } else { serving }
         }
         None => requests.to_vec(),

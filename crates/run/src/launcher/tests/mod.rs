@@ -37,6 +37,7 @@ fn config(archs: &str, rewrite: Rewrite) -> LauncherConfig {
         cuda: Some(CudaLaunch {
             nvcc: "/cuda/bin/nvcc".into(),
             requests,
+            requests_are_defaults: false,
             supported: CUDA_13.into(),
             needs_standard_preprocessor: true,
         }),
@@ -52,7 +53,7 @@ pub(super) fn words(line: &str) -> Vec<String> {
 }
 
 fn nvcc_with(config: &LauncherConfig, line: &str) -> Rewritten {
-    nvcc::rewrite(words(line), config, config.cuda.as_ref().unwrap(), "/view/bin".into())
+    nvcc::rewrite(words(line), config, config.cuda.as_ref().unwrap(), "/view/bin".into(), &[])
 }
 
 fn gencodes(codes: &str) -> String {
@@ -86,10 +87,48 @@ fn keeps_the_projects_best_match_for_each_gpu() {
 }
 
 #[test]
-fn ptx_serves_a_gpu_only_when_no_cubin_does() {
-    let listed = gencodes("compute_75 compute_80 sm_86");
-    assert_eq!(narrowed(&listed, "9.0"), "compute_80");
-    assert_eq!(narrowed(&listed, "8.9"), "sm_86");
+fn a_gpu_that_the_list_lacks_gets_its_own_target() {
+    for (listed, archs, expected) in [
+        ("compute_75 compute_80 sm_86", "9.0", "sm_90"),
+        ("sm_80", "8.0;8.9;12.0+PTX", "sm_80 sm_89 sm_120 compute_120"),
+        ("sm_70 sm_75 compute_37", "8.6", "sm_86"),
+        ("sm_75 sm_90", "8.0", "sm_80"),
+        ("sm_80 sm_90 compute_80", "8.7", "sm_87"),
+        ("sm_80 sm_90a", "9.0;10.0", "sm_90a sm_100"),
+        ("sm_80 sm_100f", "10.3", "sm_100f"),
+    ] {
+        assert_eq!(narrowed(&gencodes(listed), archs), expected, "{listed} for {archs}");
+    }
+}
+
+#[test]
+fn a_target_that_does_not_compile_gives_way_to_the_files_own() {
+    let config = config("8.0;9.0;12.0", Rewrite::Narrow);
+    let line = words("-c a.cu -arch=sm_80");
+    let rewritten =
+        nvcc::rewrite(line, &config, config.cuda.as_ref().unwrap(), "/v".into(), &[Sm::plain(120)]);
+    assert_eq!(rewritten.compile.unwrap().added, [Sm::plain(90)]);
+    let kept = targets::read(&CommandLine::parse(rewritten.args)).unwrap();
+    assert_eq!(text::join(kept.iter().map(|it| it.code), " "), "sm_80 sm_90 compute_80");
+}
+
+#[test]
+fn a_file_for_one_family_keeps_the_ptx_that_serves_later_gpus() {
+    assert_eq!(narrowed("-arch=sm_90a", "9.0;12.0"), "sm_90a compute_90");
+    assert_eq!(narrowed(&gencodes("sm_90a"), "9.0;12.0"), "sm_90a");
+}
+
+#[test]
+fn with_no_gpu_named_a_list_keeps_all_that_the_toolkit_supports() {
+    let mut config = config("7.5;8.0;9.0", Rewrite::Narrow);
+    config.cuda.as_mut().unwrap().requests_are_defaults = true;
+    let kept = |flags: &str| {
+        let args = nvcc_with(&config, &format!("-c a.cu {flags}")).args;
+        text::join(targets::read(&CommandLine::parse(args)).unwrap().iter().map(|it| it.code), " ")
+    };
+    assert_eq!(kept(&gencodes("sm_70 sm_80 sm_89 compute_120")), "sm_80 sm_89 compute_120");
+    assert_eq!(kept(&gencodes("sm_70")), "sm_75 sm_80 sm_90");
+    assert_eq!(kept("-O3"), "sm_75 sm_80 sm_90");
 }
 
 #[test]
@@ -107,7 +146,7 @@ fn reads_every_spelling_of_a_target() {
         "-arch=sm_80",
         "--gpu-architecture compute_80 --gpu-code=sm_80,sm_90",
     ] {
-        assert_eq!(narrowed(flags, "8.6"), "sm_80", "{flags}");
+        assert_eq!(narrowed(flags, "8.0"), "sm_80", "{flags}");
     }
 }
 
@@ -119,10 +158,11 @@ fn a_project_without_a_list_gets_the_request() {
 }
 
 #[test]
-fn a_file_with_no_match_keeps_one_supported_target_and_is_reported() {
-    let line = format!("-c hopper.cu {}", gencodes("sm_70 sm_90a sm_100a"));
-    assert!(nvcc_with(&config("8.0", Rewrite::Narrow), &line).compile.unwrap().serves_none);
-    assert_eq!(narrowed(&gencodes("sm_70 sm_90a sm_100a"), "8.0"), "sm_90a");
+fn a_file_for_newer_gpus_is_never_compiled_for_an_older_one() {
+    assert_eq!(narrowed(&gencodes("sm_90a sm_100"), "8.0"), "sm_90a sm_100");
+    assert_eq!(narrowed(&gencodes("sm_90 sm_100"), "8.0;9.0"), "sm_90");
+    // Not even if the toolkit is too old for the file, which nvcc then says.
+    assert_eq!(narrowed(&gencodes("sm_130"), "8.0"), "sm_130");
 }
 
 #[test]
@@ -246,10 +286,13 @@ fn narrowing_never_loses_a_gpu_that_the_project_served() {
             requests.filter(|it| it.sm.number != 70).chain([ArchRequest::cubin(Sm::plain(86))]).collect(),
         );
 
-        let kept = narrow::narrow(&listed, &requests, &CUDA_13).targets;
+        let cuda = CudaLaunch { requests: requests.clone(), ..config("9.0", Rewrite::Narrow).cuda.unwrap() };
+        let kept = narrow::narrow(&listed, &cuda, &narrow::additions(&listed, &cuda));
         let context = format!("{listed:?} for {requests:?} gave {kept:?}");
-        assert!(!kept.is_empty() && kept.len() <= 2 * requests.len(), "{context}");
+        assert!(!kept.is_empty() && kept.len() <= listed.len().max(2 * requests.len()), "{context}");
         assert!(kept.iter().all(|it| CUDA_13.contains(&it.code.sm().number)), "{context}");
+        let oldest = |targets: &[Target]| targets.iter().map(|it| it.source.number).min();
+        assert!(oldest(&kept) >= oldest(&listed), "{context}");
         for request in &requests {
             let serves = |targets: &[Target]| {
                 targets.iter().any(|it| it.source.number != 70 && request.is_served_by(it.code))

@@ -12,7 +12,7 @@ fn rewritten(line: &str) -> (String, Compile) {
     let args = split(args, Dialect::Msvc);
     let Rewritten { args, compile } = match program {
         "cl" => msvc::rewrite(args, &config),
-        _ => nvcc::rewrite(args, &config, config.cuda.as_ref().unwrap(), r"C:\view\bin".into()),
+        _ => nvcc::rewrite(args, &config, config.cuda.as_ref().unwrap(), r"C:\view\bin".into(), &[]),
     };
     (args.join("|"), compile.unwrap_or_default())
 }

@@ -77,7 +77,7 @@ impl Places {
                         .into_iter()
                         .try_for_each(|root| places.add(root, Access::Write))?;
                 }
-                Source::Archive(file) => {
+                Source::Archive(file, _) => {
                     places.add(file, Access::Read)?;
                     places.add_if_there(&spelt, Access::Read)?;
                 }

@@ -1,6 +1,7 @@
 //! `index`: a static package index for each accelerator. Its files are its only state.
 
 mod accelerator;
+mod links;
 mod pages;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -14,7 +15,9 @@ use gpuwheel_wheel::Listing;
 use serde_json::json;
 use walkdir::WalkDir;
 
-use crate::{cli::packaging::IndexOptions, output::Console, session::out_dir};
+use crate::{
+    cli::packaging::IndexOptions, output::Console, session::out_dir, tasks::deliver::REPLACED_FOLDER,
+};
 
 const LOCK_FILE: &str = ".gpuwheel.lock";
 
@@ -68,13 +71,14 @@ fn find_wheels(given: &[Utf8PathBuf], out: &Utf8Path) -> Result<Vec<Utf8PathBuf>
             wheels.push(path.clone());
             continue;
         }
-        let is_the_site = |entry: &walkdir::DirEntry| {
+        let is_left_out = |entry: &walkdir::DirEntry| {
             entry.depth() > 0
                 && entry.file_type().is_dir()
-                && same_file::is_same_file(entry.path(), out).unwrap_or(false)
+                && (entry.file_name() == REPLACED_FOLDER
+                    || same_file::is_same_file(entry.path(), out).unwrap_or(false))
         };
         let before = wheels.len();
-        for entry in WalkDir::new(path).sort_by_file_name().into_iter().filter_entry(|it| !is_the_site(it)) {
+        for entry in WalkDir::new(path).sort_by_file_name().into_iter().filter_entry(|it| !is_left_out(it)) {
             let found = entry?.into_path();
             if found.extension().is_some_and(|it| it == "whl") && !found.is_dir() {
                 wheels.push(found.try_into()?);

@@ -8,7 +8,11 @@ use std::env;
 use camino::{Utf8Path, Utf8PathBuf};
 use gpuwheel_model::{Os, reproducing::Reproducing};
 
-use super::{depfile::Wish, headers::comparable};
+use super::{
+    depfile::Wish,
+    headers::comparable,
+    reason::{Reason, because},
+};
 use crate::{
     launcher::{
         Compiler,
@@ -25,7 +29,7 @@ use crate::{
 };
 
 /// Raised whenever the key or the note changes its meaning.
-const FORMAT: &str = "gpuwheel object 1";
+const FORMAT: &str = "gpuwheel object 2";
 const FOLDER_OPTIONS: [&str; 6] =
     ["-I", "-isystem", "-iquote", "-idirafter", "--include-path", "--system-include"];
 const HEADER_OPTIONS: [&str; 3] = ["-include", "--pre-include", "-imacros"];
@@ -48,6 +52,8 @@ const SHAPING_VARIABLES: &str = "NVCC_ __NV NV_ PTXAS_ CUDAFE_ CICC_ NVVM OPENCC
 
 pub(super) struct Recipe {
     pub(super) key: String,
+    /// What the key is made of.
+    pub(super) words: Vec<String>,
     /// Where headers come from. The key has their numbers in place of their paths.
     pub(super) folders: Vec<Utf8PathBuf>,
     /// The same as the command spells them. A build system knows a generated header only by that path.
@@ -71,18 +77,31 @@ impl Recipe {
     pub(super) const PROJECT_FOLDER: usize = 0;
     /// The first that is searched for headers. The working folder comes before it.
     pub(super) const SOURCE_FOLDER: usize = 2;
+    /// How many of the first words identify the compiler.
+    pub(super) const COMPILER_WORDS: usize = 4;
 
-    pub(super) fn of(compiler: &Compiler, name: &str, store: &ObjectStore) -> Option<Self> {
+    pub(super) fn of(compiler: &Compiler, name: &str, store: &ObjectStore) -> Result<Self, Reason> {
         let is_msvc = compiler.is_msvc();
         let mut line = if is_msvc { parse_msvc } else { CommandLine::parse }(compiler.args.clone());
-        let Compile { source, output, .. } = if is_msvc { msvc_compile(&line) } else { line.compile() }?;
-        let (source, output) = source.zip(output)?;
-        let is_sure = if is_msvc { has_option(&line, "c") } else { line.has_any(&ONE_OBJECT) }
-            && !reads_like_msvc(compiler.name, compiler.config.os)
-            && source.extension() != Some("S")
-            // Apple's clang lists the headers of only the last.
-            && line.0.iter().filter(|it| it.0[0] == "-arch" && !compiler.is_nvcc()).count() < 2
-            && UNSURE_VARIABLES.iter().all(|name| env::var_os(name).is_none());
+        let compile = if is_msvc { msvc_compile(&line) } else { line.compile() };
+        let makes_one_object = if is_msvc { has_option(&line, "c") } else { line.has_any(&ONE_OBJECT) };
+        let (Some(Compile { source: Some(source), output: Some(output), .. }), true) =
+            (compile, makes_one_object)
+        else {
+            return because("its command does not make one object file from one source");
+        };
+        if reads_like_msvc(compiler.name, compiler.config.os) {
+            return because(format!("{} cannot list the headers of each of its passes", compiler.name));
+        }
+        if source.extension() == Some("S") {
+            return because("assembly may read files that no list of headers shows");
+        }
+        if !compiler.is_nvcc() && line.0.iter().filter(|it| it.0[0] == "-arch").count() > 1 {
+            return because("Apple's clang lists the headers of only the last `-arch`");
+        }
+        if let Some(variable) = UNSURE_VARIABLES.iter().find(|name| env::var_os(name).is_some()) {
+            return because(format!("{variable} is set"));
+        }
         let listing = match is_msvc {
             true => Listing::Msvc { shows_includes: has_option(&line, "showIncludes") },
             false if compiler.is_clang_toolkits() => Listing::Passes(Wish::take(&mut line, &output)),
@@ -91,7 +110,7 @@ impl Recipe {
         let folders = vec![
             store.project_root.clone(),
             Utf8PathBuf::new(),
-            source.parent().filter(|_| is_sure)?.to_owned(),
+            source.parent().unwrap_or(&source).to_owned(),
         ];
         let mut draft = Draft { compiler, words: Vec::new(), folders };
 
@@ -106,7 +125,11 @@ impl Recipe {
         draft.add_line(CommandLine::parse(compiler.program().args.clone()))?;
         let mut shaping = CommandLine(line.0.clone());
         if is_msvc {
-            let at = shaping.0.iter().position(|it| it.msvc_source() == Some(source.as_str()))?;
+            let at = shaping
+                .0
+                .iter()
+                .position(|it| it.msvc_source() == Some(source.as_str()))
+                .ok_or("its source is in a response file")?;
             // `/Tc` and `/Tp` also choose the language.
             draft.words.extend(shaping.0.remove(at).msvc_option().map(|option| option[..2].to_owned()));
             draft.add_msvc_line(&shaping)?;
@@ -118,19 +141,19 @@ impl Recipe {
         draft.add_variables()?;
         if compiler.is_nvcc() {
             // nvcc adds these by itself.
-            ["include", "include/cccl"]
-                .iter()
-                .try_for_each(|dir| draft.add_folder(compiler.bin().parent()?.join(dir).as_str()))?;
+            for dir in ["include", "include/cccl"] {
+                draft.add_folder(compiler.bin().with_file_name(dir).as_str());
+            }
         }
         if draft.words.iter().any(|word| word.starts_with("-m") && word.contains("=native")) {
-            draft.words.push(cpu::describe()?);
+            draft.words.push(cpu::describe().ok_or("it is for this CPU, which cannot be identified")?);
         }
         if let Some(names) = Reproducing::of_process() {
             // nvcc names its intermediate files after the output.
             let paths = draft.folders.iter().map(Utf8PathBuf::as_path).chain([&*source, &output]);
             draft.words.push(reproducing::key(paths, &names));
         }
-        let key = serde_json::to_string(&draft.words).ok()?;
+        let key = serde_json::Value::from(&draft.words[..]).to_string();
         if store.host_is_gcc && !compiler.is_clang_toolkits() {
             // gcc would list a system header by its resolved path, which hides the folder that led to it.
             let through_nvcc = if compiler.is_nvcc() { "-Xcompiler=" } else { "" };
@@ -139,13 +162,20 @@ impl Recipe {
         let folders = draft
             .folders
             .iter()
-            .map(|folder| Some(comparable(&camino::absolute_utf8(Utf8Path::new(".").join(folder)).ok()?)))
-            .collect::<Option<_>>()?;
-        Some(Self { key, folders, spellings: draft.folders, args: line.into_words(), listing })
+            .map(|folder| camino::absolute_utf8(Utf8Path::new(".").join(folder)).map(|it| comparable(&it)))
+            .collect::<Result<_, _>>()?;
+        Ok(Self {
+            key,
+            words: draft.words,
+            folders,
+            spellings: draft.folders,
+            args: line.into_words(),
+            listing,
+        })
     }
 }
 
-/// Each step gives None when it meets something that it cannot be sure of.
+/// A step fails when it meets something that it cannot be sure of.
 struct Draft<'a> {
     compiler: &'a Compiler<'a>,
     words: Vec<String>,
@@ -153,24 +183,28 @@ struct Draft<'a> {
 }
 
 impl Draft<'_> {
-    fn add_line(&mut self, mut line: CommandLine) -> Option<()> {
+    fn add_line(&mut self, mut line: CommandLine) -> Result<(), Reason> {
         if self.compiler.is_nvcc() {
             threads::take(&mut line);
         }
         self.words.push("(".to_owned());
         line.0.iter().try_for_each(|argument| self.add_argument(argument))?;
         self.words.push(")".to_owned());
-        Some(())
+        Ok(())
     }
 
-    fn add_argument(&mut self, argument: &Argument) -> Option<()> {
+    fn add_argument(&mut self, argument: &Argument) -> Result<(), Reason> {
         let (first, is_nvcc) = (argument.0[0].as_str(), self.compiler.is_nvcc());
         if let Some(path) = first.strip_prefix('@').or(argument.value_of(&OPTIONS_FILE)) {
-            let words = response_file::read(path, self.compiler.dialect())?;
+            let words = response_file::read(path, self.compiler.dialect())
+                .ok_or_else(|| format!("{path} cannot be read"))?;
             // One that names another might name itself.
             let is_plain =
                 |word: &String| !OPTIONS_FILE.iter().chain(&["@"]).any(|start| word.starts_with(start));
-            return words.iter().all(is_plain).then(|| self.add_line(CommandLine::parse(words)))?;
+            if !words.iter().all(is_plain) {
+                return because(format!("{path} names another file of options"));
+            }
+            return self.add_line(CommandLine::parse(words));
         }
         if let Some(flags) = argument.value_of(&FOR_THE_HOST) {
             self.words.push(FOR_THE_HOST[0].to_owned());
@@ -190,28 +224,30 @@ impl Draft<'_> {
             self.words.push(SYCL_HOST_OPTIONS.to_owned());
             // Quotes could hide a separator, so then the exact text counts as well.
             self.words.extend(options.contains(['"', '\'', '\\']).then(|| options.to_owned()));
-            return self.add_line(CommandLine::parse(shlex::split(options)?));
+            return self.add_line(CommandLine::parse(
+                shlex::split(options).ok_or("its options have an open quote")?,
+            ));
         }
         if let Some(path) = argument.value_of(&[SYCL_HOST_COMPILER]) {
             self.words.push(SYCL_HOST_COMPILER.to_owned());
-            return (Utf8Path::new(path) == self.compiler.bin().join("g++")).then_some(());
+            return is_our_compiler(path, &self.compiler.bin().join("g++"));
         }
         if let Some(path) = argument.value_of(&HOST_COMPILER) {
-            return (path == self.compiler.config.cxx.path).then_some(());
+            return is_our_compiler(path, &self.compiler.config.cxx.path);
         }
         if let Some((option, list)) =
             FOLDER_OPTIONS.iter().find_map(|name| Some((name, argument.value_or_suffix(&[name])?)))
         {
             self.words.push((*option).to_owned());
-            return list
-                .split(|c| c == ',' && is_nvcc)
-                .try_for_each(|folder| self.add_folder(folder.trim_matches('"')));
+            list.split(|c| c == ',' && is_nvcc).for_each(|folder| self.add_folder(folder.trim_matches('"')));
+            return Ok(());
         }
         if let Some(header) = argument.value_of(&HEADER_OPTIONS) {
-            return self.add_header(first.split('=').next()?, header.into());
+            self.add_header(first.split('=').next().unwrap_or(first), header.into());
+            return Ok(());
         }
         if !first.starts_with("-D") && !first.starts_with("-U") && !is_sure(&argument.0.join("="), is_nvcc) {
-            return None;
+            return has_unlisted_files(argument);
         }
         let root = self.folders[Recipe::PROJECT_FOLDER].as_str();
         let lasting = |word: &String| match word.contains("-prefix-map=") {
@@ -219,26 +255,24 @@ impl Draft<'_> {
             false => word.clone(),
         };
         self.words.extend(argument.0.iter().map(lasting).collect::<Vec<_>>());
-        Some(())
+        Ok(())
     }
 
     /// A header that is included before the source.
-    fn add_header(&mut self, option: &str, header: &Utf8Path) -> Option<()> {
-        self.words.extend([option, header.file_name()?].map(str::to_owned));
-        if header.is_file() {
-            return self.add_folder(header.parent()?.as_str());
+    fn add_header(&mut self, option: &str, header: &Utf8Path) {
+        self.words.extend([option, header.file_name().unwrap_or_default()].map(str::to_owned));
+        match header.parent() {
+            Some(folder) if header.is_file() => self.add_folder(folder.as_str()),
+            _ => self.words.push(header.to_string()),
         }
-        self.words.push(header.to_string());
-        Some(())
     }
 
-    fn add_folder(&mut self, folder: &str) -> Option<()> {
+    fn add_folder(&mut self, folder: &str) {
         self.words.push(format!("<{}>", self.folders.len()));
         self.folders.push(folder.into());
-        Some(())
     }
 
-    fn add_variables(&mut self) -> Option<()> {
+    fn add_variables(&mut self) -> Result<(), Reason> {
         let os = self.compiler.config.os;
         let folder_variables = if os == Os::Windows { &MSVC_FOLDER_VARIABLES[..] } else { &FOLDER_VARIABLES };
         let mut variables: Vec<_> =
@@ -257,13 +291,21 @@ impl Draft<'_> {
                 self.add_msvc_line(&parse_msvc(response_file::split(&value, Dialect::Msvc)))?;
             } else if folder_variables.contains(&&*name) {
                 self.words.push(name.to_string());
-                value.split(os.list_separator()).try_for_each(|folder| self.add_folder(folder))?;
+                value.split(os.list_separator()).for_each(|folder| self.add_folder(folder));
             } else if is_shaping && name != "NVCC_THREADS" {
                 self.words.push(format!("{name}={value}"));
             }
         }
-        Some(())
+        Ok(())
     }
+}
+
+fn is_our_compiler(given: &str, ours: &Utf8Path) -> Result<(), Reason> {
+    if given == ours { Ok(()) } else { because(format!("it names a host compiler of its own, {given}")) }
+}
+
+fn has_unlisted_files(argument: &Argument) -> Result<(), Reason> {
+    because(format!("`{}` may read or write files that the compiler does not list", argument.0.join(" ")))
 }
 
 /// A word that names a file is a further input, for all we know.

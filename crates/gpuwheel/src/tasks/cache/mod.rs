@@ -1,9 +1,11 @@
 //! `cache`: show, locate and clean what is stored, and carry compile history elsewhere.
 
+mod ownership;
+
 use std::collections::HashSet;
 
 use anyhow::{Result, bail};
-use camino::Utf8Path;
+use camino::{Utf8Path, Utf8PathBuf};
 use gpuwheel_host::{Cache, Shelf, children};
 use gpuwheel_model::{Cause, Failure, size::human, text};
 use gpuwheel_run::history::{Histories, History};
@@ -87,11 +89,11 @@ fn show(cache: &Cache, max_bytes: u64, console: &Console) {
 fn clean(cache: &Cache, shelves: &[Shelf], console: &Console) -> Result<()> {
     let dirs: Vec<_> = shelves.iter().map(|shelf| cache.shelf(*shelf)).filter(|dir| dir.exists()).collect();
     // With a folder such as the home folder as cache, `downloads` may be the user's own.
-    let is_ours = |path: &&camino::Utf8PathBuf| {
+    let is_ours = |path: &&Utf8PathBuf| {
         let mut shelves = PARTS.iter().flat_map(|(.., shelves)| *shelves).chain(&[Shelf::Projects]);
         let name = path.file_name().unwrap_or_default();
         shelves.any(|shelf| cache.shelf(*shelf) == **path)
-            || [Cache::IN_USE, "lost+found", ".DS_Store"].contains(&name)
+            || [Cache::IN_USE, Cache::MARK, "lost+found", ".DS_Store"].contains(&name)
     };
     if let Some(stranger) =
         children(&cache.root).iter().find(|path| !is_ours(path)).filter(|_| !dirs.is_empty())
@@ -103,20 +105,37 @@ fn clean(cache: &Cache, shelves: &[Shelf], console: &Console) -> Result<()> {
             "Check --cache-dir, or remove the cache's folders yourself."
         ));
     }
+    let entries = |shelf: &Shelf| {
+        children(cache.shelf(*shelf)).into_iter().map(|path| (*shelf, path)).collect::<Vec<_>>()
+    };
+    let is_own = |(shelf, path): &(Shelf, Utf8PathBuf)| ownership::is_own(*shelf, path);
+    // CI restores single parts of a cache, without its mark.
+    if !ownership::is_marked(cache)
+        && let Some((_, stranger)) = shelves.iter().flat_map(entries).find(|it| !is_own(it))
+    {
+        let message = format!("{} is not gpuwheel's cache: it has no mark, and holds {stranger}", cache.root);
+        bail!(Failure::new(Cause::BadUsage, message, "Check --cache-dir."));
+    }
     let mut freed = 0;
     if !dirs.is_empty() {
         let _alone = gpuwheel_run::lock(&cache.root.join(Cache::IN_USE), || {
             console.note("waiting", "another gpuwheel is using the cache");
         })?;
+        let (own, others): (Vec<_>, Vec<_>) = shelves.iter().flat_map(entries).partition(is_own);
+        // Out of the way first: an entry that is half removed would still count as whole.
+        fs_err::create_dir_all(cache.shelf(Shelf::Projects))?;
+        let bin = tempfile::Builder::new().prefix("removed-").tempdir_in(cache.shelf(Shelf::Projects))?;
         let mut seen = HashSet::new();
-        let kept = cache.shelf(Shelf::Projects);
-        fs_err::create_dir_all(&kept)?;
-        for dir in dirs {
-            freed += disk_bytes(&dir, &mut seen);
-            // Out of the way first: an entry that is half removed would still count as whole.
-            let bin = tempfile::Builder::new().prefix("removed-").tempdir_in(&kept)?;
-            fs_err::rename(dir, bin.path().join("shelf"))?;
-            bin.close()?;
+        for (number, (_, path)) in own.iter().enumerate() {
+            freed += disk_bytes(path, &mut seen);
+            fs_err::rename(path, bin.path().join(number.to_string()))?;
+        }
+        bin.close()?;
+        // Only an empty folder can be removed this way.
+        dirs.iter().for_each(|dir| drop(std::fs::remove_dir(dir)));
+        if let Some((_, first)) = others.first() {
+            let count = text::count(others.len(), "item");
+            console.note("kept", &format!("{count} that gpuwheel did not make, such as {first}"));
         }
     }
     console.note("removed", &human(freed));
