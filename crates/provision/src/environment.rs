@@ -7,7 +7,7 @@ use gpuwheel_model::{Cause, Failure, Os, fingerprint, paths::file_url, text};
 use gpuwheel_plan::{Need, lock::Part};
 use gpuwheel_run::Command;
 
-use crate::{Provisioner, need::index_variables};
+use crate::Provisioner;
 
 const GOAL: &str = "install the requirements";
 
@@ -125,7 +125,7 @@ impl Provisioner<'_> {
             &[],
             &all,
             None,
-            &torch.map(index_variables).unwrap_or_default(),
+            &torch.map(|need| self.index_variables(need)).unwrap_or_default(),
         )
     }
 

@@ -12,7 +12,7 @@ use gpuwheel_model::{
 };
 use serde::Deserialize;
 
-use crate::{Provisioner, need::first_index, network::is_on, reword};
+use crate::{Provisioner, network::is_on, reword};
 
 /// On one line, for a shim that is a batch file.
 const DESCRIBE_ENVIRONMENT: &str = "import json, sys, sysconfig; print(); print(json.dumps(dict(\
@@ -99,7 +99,7 @@ impl Provisioner<'_> {
                 list("constraints", format!("torch=={version}\n"))?;
                 index = match (&kept.index, version.split_once('+')) {
                     _ if !self.cache.holds(&kept.torch.site_dir) => Vec::new(),
-                    (Some(url), _) => first_index(url),
+                    (Some(url), _) => self.first_index(url),
                     (None, local) => Vec::from_iter(local.map(|(_, backend)| ("UV_TORCH_BACKEND", backend))),
                 };
             }

@@ -11,7 +11,7 @@ use gpuwheel_host::{
 use gpuwheel_model::{Cause, Failure, launcher::Program};
 use gpuwheel_plan::{Need, Pin, Product, TorchIndex};
 
-use crate::{Provisioner, WorkDir, pins::scratch, reword};
+use crate::{Provisioner, WorkDir, network::NO_INDEX, pins::scratch, reword};
 
 const CONDA_INSTALLER: [&str; 2] = ["py-rattler>=0.15,<0.31", "pyyaml"];
 
@@ -61,7 +61,7 @@ impl Provisioner<'_> {
     }
 
     fn install_from_pypi(&self, goal: &str, need: &Need) -> Result<()> {
-        let (extra, platform) = (&index_variables(need), &platform_options(need));
+        let (extra, platform) = (&self.index_variables(need), &platform_options(need));
         self.check_named_index(need)?;
         let installed = match &need.pin {
             Pin::Exactly(part) => self.install_exactly(
@@ -79,9 +79,34 @@ impl Provisioner<'_> {
         installed.map_err(about_torchs_index)
     }
 
+    /// Leads uv to the index that `need` comes from.
+    pub(crate) fn index_variables<'n>(&self, need: &'n Need) -> Vec<(&'n str, &'n str)> {
+        match &need.product {
+            Product::Torch { index: TorchIndex::Backend(backend) } => vec![("UV_TORCH_BACKEND", backend)],
+            Product::Torch { index: TorchIndex::Url(url) } => self.first_index(url),
+            _ => Vec::new(),
+        }
+    }
+
+    /// Has uv take a package from `url` alone, if it is there.
+    pub(crate) fn first_index<'u>(&self, url: &'u str) -> Vec<(&'u str, &'u str)> {
+        match self.reads_no_index() {
+            true => vec![("UV_FIND_LINKS", url)],
+            false => vec![("UV_INDEX", url), ("UV_INDEX_STRATEGY", "first-index"), ("UV_FIND_LINKS", "")],
+        }
+    }
+
+    /// Whether pip's `no-index` is set, so that packages come only from folders or pages of links.
+    fn reads_no_index(&self) -> bool {
+        self.network().variables.get(NO_INDEX).is_some()
+    }
+
     /// Fails unless the index of `--torch-index` has the torch, since uv would go on to the next index.
     pub(crate) fn check_named_index(&self, need: &Need) -> Result<()> {
         let Product::Torch { index: TorchIndex::Url(url) } = &need.product else { return Ok(()) };
+        if self.reads_no_index() {
+            return Ok(());
+        }
         // Only a project's file can tie one package to one index.
         let (_dir, [project]) = scratch(["pyproject.toml"])?;
         let (requirements, address) = (need.pypi.clone(), url.as_str());
@@ -150,18 +175,4 @@ fn about_torchs_index(error: anyhow::Error) -> anyhow::Error {
 
 pub(crate) fn platform_options(need: &Need) -> Vec<&str> {
     need.platform.iter().flat_map(|platform| ["--python-platform", platform]).collect()
-}
-
-/// Leads uv to the index that `need` comes from.
-pub(crate) fn index_variables(need: &Need) -> Vec<(&str, &str)> {
-    match &need.product {
-        Product::Torch { index: TorchIndex::Backend(backend) } => vec![("UV_TORCH_BACKEND", backend)],
-        Product::Torch { index: TorchIndex::Url(url) } => first_index(url),
-        _ => Vec::new(),
-    }
-}
-
-/// Has uv take a package from `url` alone, if it is there.
-pub(crate) fn first_index(url: &str) -> Vec<(&str, &str)> {
-    vec![("UV_INDEX", url), ("UV_INDEX_STRATEGY", "first-index"), ("UV_FIND_LINKS", "")]
 }

@@ -13,10 +13,7 @@ use gpuwheel_plan::{
 };
 use tempfile::TempDir;
 
-use crate::{
-    Provisioner,
-    need::{index_variables, platform_options},
-};
+use crate::{Provisioner, need::platform_options};
 
 impl Provisioner<'_> {
     pub fn pin(&self, need: &Need) -> Result<Part> {
@@ -27,8 +24,13 @@ impl Provisioner<'_> {
                 _ => None,
             };
             self.check_named_index(need)?;
-            let part =
-                self.pin_from_pypi(&goal, &need.pypi, "", &platform_options(need), &index_variables(need))?;
+            let part = self.pin_from_pypi(
+                &goal,
+                &need.pypi,
+                "",
+                &platform_options(need),
+                &self.index_variables(need),
+            )?;
             return Ok(Part { index, ..part });
         }
         let (_dir, [listing]) = scratch(["packages.json"])?;

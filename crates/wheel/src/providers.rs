@@ -35,8 +35,9 @@ pub(crate) enum Provider<'a> {
 /// Who has a library once the wheel is installed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Supplier {
-    /// The wheel, the system or torch, all of which are at hand after a build.
+    /// The wheel, the system or Python, all of which are at hand after a build.
     AtHand,
+    Torch,
     /// A vendor's package that the wheel requires. The toolkit has the same library.
     Package,
     /// The driver, another requirement, or the wheel's users.
@@ -112,7 +113,8 @@ impl Inspection {
 
     pub fn suppliers(&self, exclude: &LibraryNames) -> BTreeMap<&str, Supplier> {
         let supplier = |provider: Provider| match provider {
-            Provider::Wheel(_) | Provider::System | Provider::Torch | Provider::Python => Supplier::AtHand,
+            Provider::Wheel(_) | Provider::System | Provider::Python => Supplier::AtHand,
+            Provider::Torch => Supplier::Torch,
             Provider::Package => Supplier::Package,
             Provider::Driver | Provider::Machine | Provider::User | Provider::Dependency => Supplier::Others,
             Provider::Nothing => Supplier::Nobody,

@@ -1,6 +1,6 @@
 //! Wheels for tests, described in a line for each binary.
 
-use crate::{Binary, Format, Inspection};
+use crate::{Binary, Format, Inspection, linking::symbol_hash};
 
 /// A binary is `PATH WORD...`. A word is a need, or `?NEED` for an optional one, `>DIR` for a search
 /// path, `NEED@VERSION`, `=OWN_NAME`, `!MACHINE+MACHINE` or `~MACOS`.
@@ -26,6 +26,7 @@ fn binary(tag: &str, line: &str) -> Binary {
     let mut binary = Binary { path, format, machines: vec!["x86_64".to_owned()], ..Binary::default() };
     let linking = &mut binary.linking;
     linking.is_loadable = true;
+    linking.exports.push(symbol_hash(b"function"));
     for word in words {
         match (word.split_at(1), word.rsplit_once('@').filter(|(need, _)| !need.is_empty())) {
             (("?", need), _) => linking.add_need(need.to_owned(), true),

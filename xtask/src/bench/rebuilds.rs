@@ -1,7 +1,7 @@
-//! causal-conv1d, then again from a new folder, then for a second Python with its own torch.
+//! causal-conv1d, then again in the same folder and from a new one, then for a second Python with its own torch.
 
-use anyhow::Result;
-use camino::Utf8Path;
+use anyhow::{Result, ensure};
+use camino::{Utf8Path, Utf8PathBuf};
 use gpuwheel_devkit::from_conda;
 
 use super::{Figure, seconds};
@@ -22,9 +22,31 @@ pub(super) fn causal_conv1d(gpuwheel: &Gpuwheel, scratch: &Utf8Path) -> Result<V
             gpuwheel.command(&[&["build-wheel", "--out", scratch.as_str()], &TARGET[..], options].concat()),
         )
     };
-    let first = [build(&[])?];
+    seconds(gpuwheel.command(&[&["setup"], &TARGET[..]].concat()))?;
+    let folder = unpacked(gpuwheel, scratch)?;
+    let in_place = || {
+        seconds(gpuwheel.command(&[
+            "build-wheel",
+            "--out",
+            scratch.as_str(),
+            folder.as_str(),
+            TARGET[1],
+            TARGET[2],
+        ]))
+    };
+    let first = [in_place()?];
     Ok(vec![
+        Figure::ratio("a rebuild in the same folder", 0.05, &[in_place()?], &first),
         Figure::ratio("a rebuild from a new folder", 0.05, &[build(&[])?], &first),
         Figure::ratio("a second Python", 0.25, &[build(&second_python)?], &first),
     ])
+}
+
+/// A lasting copy of the sources, which a hook takes before it ends the build.
+fn unpacked(gpuwheel: &Gpuwheel, scratch: &Utf8Path) -> Result<Utf8PathBuf> {
+    let folder = scratch.join("sources");
+    let build = [&["build-wheel", "--before-build", "cp -R . \"$COPY\" && exit 1"], &TARGET[..]].concat();
+    gpuwheel.command(&build).env("COPY", &folder).ignore_status().output()?;
+    ensure!(folder.is_dir(), "the sources of {} were not unpacked", TARGET[0]);
+    Ok(folder)
 }

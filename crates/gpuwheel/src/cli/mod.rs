@@ -103,7 +103,9 @@ pub(crate) enum Task {
         options: VerifyOptions,
     },
     /// Make a wheel portable: require the GPU vendor's packages, bundle other libraries, and set its tag
-    #[command(after_help = "Example: gpuwheel repair dist/demo-*.whl --out wheelhouse --exclude \"libav*\"")]
+    #[command(
+        after_help = "Example: gpuwheel repair dist/demo-*.whl --out wheelhouse --exclude avcodec,avutil"
+    )]
     Repair {
         /// The wheel to repair, which is left as it is
         wheel: Utf8PathBuf,

@@ -226,7 +226,7 @@ pub(crate) struct ProvisionOptions {
 
 #[derive(Args, Serialize)]
 pub(crate) struct CheckOptions {
-    /// Libraries that the wheel's users install themselves, such as "libav*"
+    /// Libraries that the wheel's users install themselves, such as "avcodec,avutil"
     #[arg(long, value_name = "NAMES", help_heading = "Checks")]
     exclude: Vec<String>,
     /// Refuse a larger wheel

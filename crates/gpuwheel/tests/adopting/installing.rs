@@ -100,7 +100,9 @@ fn the_installed_torch_stays_and_decides_what_joins_it() {
     assert_eq!(sandbox.installed(), "app-1 torch-2.8.0+cpu vision-1");
 
     sandbox.torch_project("'vision==2'");
-    assert!(sandbox.fails(&format!("{INSTALL} app"), 3, "download-failed").contains("held at 2.8.0+cpu"));
+    assert!(
+        sandbox.fails(&format!("{INSTALL} app"), 3, "requirement-conflict").contains("held at 2.8.0+cpu")
+    );
     sandbox.sh("rm -r dist");
     for (dependencies, options) in [("'torch>=2.9'", ""), ("", "--torch 2.9"), ("", "--torch '>=2'")] {
         sandbox.torch_project(dependencies);

@@ -3,14 +3,14 @@
 use crate::support::{NVCC, Sandbox};
 
 #[test]
-fn a_gpu_beyond_the_projects_list_fails_until_the_list_is_replaced() {
-    // The link step adds an empty sm_90 cubin, which must not count.
+fn a_gpu_before_the_projects_list_fails_until_the_list_is_replaced() {
+    // The link step adds an empty sm_86 cubin, which must not count.
     let sandbox = Sandbox::scripted(
-        "nvcc -c -Xcompiler -fPIC -gencode arch=compute_80,code=sm_80 kernel.cu\nnvcc -shared kernel.o -o kernel.so",
+        "nvcc -c -Xcompiler -fPIC -gencode arch=compute_90,code=sm_90 kernel.cu\nnvcc -shared kernel.o -o kernel.so",
     );
     let told = sandbox.fails("build-wheel --arch '8.6;9.0'", 5, "no-device-code");
     assert!(
-        told.contains("no code for 9.0; it holds only sm_80") && told.contains("--replace-archs"),
+        told.contains("no code for 8.6; it holds only sm_90") && told.contains("--replace-archs"),
         "{told}"
     );
     assert!(!sandbox.dir.join("dist").exists());
@@ -25,7 +25,7 @@ fn a_file_for_other_gpus_is_listed_and_not_refused() {
     sandbox.write("hopper.cu", crate::support::KERNEL);
     let built = sandbox.ok("build-wheel --arch 8.0");
     assert_eq!(built.targets(), "sm_80 sm_90a");
-    assert!(built.stderr.contains("none of the requested GPUs: hopper.cu"), "{}", built.stderr);
+    assert!(built.stderr.contains("no code for it in hopper.cu"), "{}", built.stderr);
 }
 
 #[test]

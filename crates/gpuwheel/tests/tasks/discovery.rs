@@ -46,11 +46,7 @@ fn builds_with_the_toolkit_that_pip_put_in_the_environment() {
     ));
     assert_eq!(chosen(&sandbox, "--python .venv --accelerator cu130").1, "pip");
     let built = sandbox.ok("build-wheel --python .venv --accelerator cu130 --arch 9.0 --no-provision");
-    assert!(
-        built.targets() == "sm_90" && built.stderr.contains("libcudart.so.13 at run time"),
-        "{}",
-        built.stderr
-    );
+    assert!(built.targets() == "sm_90" && built.stderr.contains("finds libcudart.so.13"), "{}", built.stderr);
 }
 
 #[test]

@@ -45,7 +45,7 @@ fn meson_gets_the_targets_that_it_never_names() {
 
 #[test]
 fn setuptools_is_narrowed_from_nine_targets() {
-    let (sandbox, built) = built_twice("setuptools", "--arch '8.7;9.0'");
+    let (sandbox, built) = built_twice("setuptools", "--arch '8.6;9.0'");
     // Some Pythons would have it search their own folder.
     sandbox.ok(&format!("verify {}", built.wheel()));
     assert_eq!(built.targets(), "sm_86 sm_90");

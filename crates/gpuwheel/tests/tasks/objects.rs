@@ -285,3 +285,49 @@ fn sccache_serves_objects_under_the_static_count_or_gives_way_to_ccache() {
         "{told}"
     );
 }
+
+#[test]
+fn a_header_that_appears_is_noticed_however_it_is_looked_for() {
+    // The library is outside the project's folder.
+    let library = Sandbox::new();
+    let choose = |test: &str| format!("#if {test}\n#define VALUE 2\n#else\n#define VALUE 1\n#endif\n");
+    library.write("asks.h", &format!("#define HAS(name) __has_include(name)\n{}", choose("HAS(<asked.h>)")));
+    library.write("deep/includes.h", "#include \"value.h\"");
+    library.write("value.h", "#define VALUE 1");
+    for (source, new_header) in [
+        (choose("__has_include(NAME)"), "by_option.h"),
+        (format!("#define CONFIG \"by_macro.h\"\n{}", choose("__has_include(CONFIG)")), "by_macro.h"),
+        (choose(&format!("__has_include(\"{}/by_path.h\")", library.dir)), "by_path.h"),
+        ("#include <asks.h>".to_owned(), "asked.h"),
+        ("#include <deep/includes.h>".to_owned(), "deep/value.h"),
+    ] {
+        let sandbox = with_program(&format!("-I{} '-DNAME=<by_option.h>'", library.dir), &source);
+        assert_eq!([value_of(&sandbox, CPU), value_of(&sandbox, CPU)], [(1, false), (1, true)], "{source}");
+        library.write(new_header, "#define VALUE 2");
+        let told = sandbox.ok(&format!("{CPU} -v")).stderr;
+        assert!(told.contains(&format!("{new_header} is new")) && sandbox.read("value") == "2\n", "{told}");
+    }
+}
+
+#[test]
+fn every_compile_that_the_cache_does_not_spare_has_a_reason() {
+    let sandbox = with_program("$FLAGS", "#include \"value.h\"");
+    let reason = |header: &str, flags: &str| {
+        sandbox.write("value.h", &format!("#define VALUE 1\n{header}\n"));
+        let told = sandbox.ok(&format!("{CPU} -v --env FLAGS={flags}")).stderr;
+        told.lines()
+            .filter_map(|line| line.trim().strip_prefix("cache main.cpp "))
+            .last()
+            .unwrap_or_default()
+            .to_owned()
+    };
+    assert_eq!(reason("", "-O0"), "is compiled, because the cache has no object of it yet");
+    assert_eq!(reason("", "-O0"), "");
+    assert_eq!(reason("", "-O1"), "is compiled, because these options or variables are new: -O1");
+    assert!(reason("int more;", "-O1").ends_with("value.h has changed"));
+    assert!(reason("", "--coverage").starts_with("cannot be cached, because `--coverage`"));
+    assert!(reason("const char* time = __TIME__;", "-O1").ends_with("uses `__TIME__`"));
+    sandbox.write("more.inc", "");
+    assert!(reason(r#"asm(".include \"more.inc\"");"#, "-O1").ends_with("read a file with `.include`"));
+    assert!(!sandbox.ok(CPU).stderr.contains("because"));
+}

@@ -40,7 +40,7 @@ fn a_library_is_fetched_when_the_sources_show_it() {
     for version in ["12.6", "13.0"] {
         let built = sandbox.ok(&format!("build-wheel --arch 9.0 --accelerator cuda{version}"));
         assert!(
-            built.stderr.contains("libcurand.so.10 at run time") && !built.stderr.contains("again"),
+            built.stderr.contains("finds libcurand.so.10") && !built.stderr.contains("again"),
             "{}",
             built.stderr
         );

@@ -23,12 +23,10 @@ fn listing(sandbox: &Sandbox, wheel: &camino::Utf8Path) -> String {
 #[test]
 fn other_libraries_are_bundled_or_excluded_and_the_driver_never_is() {
     let sandbox = Sandbox::scripted(WITH_OUTSIDE_LIBRARIES);
-    let built = sandbox.ok("build-wheel --arch 9.0 --no-kernels");
-    assert!(
-        built.stderr.contains("needs libcodec.so.1 at run time") && built.stderr.contains("`/nowhere/build`"),
-        "{}",
-        built.stderr
-    );
+    let told = sandbox.fails("build-wheel --arch 9.0 --no-kernels", 5, "missing-library");
+    assert!(told.contains("it needs libcodec.so.1") && told.contains("--repair"), "{told}");
+    let built = sandbox.ok("build-wheel --arch 9.0 --no-kernels --exclude codec");
+    assert!(built.stderr.contains("`/nowhere/build`"), "{}", built.stderr);
     let before = sandbox.sh("sha256sum dist/*");
 
     let told = sandbox.fails(&format!("repair {PLAIN} --out out"), 5, "missing-library");
@@ -134,7 +132,7 @@ fn a_windows_wheel_is_repaired_here_with_delvewheel() {
         (Sandbox::new(), gpuwheel_devkit::published("torchvision==0.29.2", "win_amd64").unwrap());
     sandbox.sh(&format!(
         "python3 -m zipfile -e '{vision}' site && mkdir outside && mv site/torchvision/libpng16.dll outside
-         cd site && python3 -m zipfile -c ../{} *",
+         cd site && sed -i /libpng16.dll/d *.dist-info/RECORD && python3 -m zipfile -c ../{} *",
         vision.file_name().unwrap()
     ));
     let repaired =
@@ -149,9 +147,9 @@ fn a_glibc_that_is_newer_than_auditwheel_is_named_as_the_obstacle() {
         "{WITH_OUTSIDE_LIBRARIES}
         echo 'GLIBC_2.99 {{ global: later; }};' > versions
         echo 'void later(void) {{}}' | gcc -shared -x c - -Wl,-soname,libm.so.6,--version-script=versions -o future
-        echo 'void later(void); void call(void) {{ later(); }}' > new.c && gcc -shared -fPIC new.c future -o demo/new.so"
+        echo 'void later(void); void call(void) {{ later(); }}' > new.c && gcc -shared -fPIC new.c future -o demo/libnew.so"
     ));
-    sandbox.ok("build-wheel --arch 9.0 --no-kernels");
+    sandbox.ok("build-wheel --arch 9.0 --no-kernels --exclude codec");
     let repair = format!("repair {PLAIN} --out out --library-path outside");
     let told = sandbox.fails(&repair, 5, "wrong-tag");
     assert!(told.contains("newer glibc") && told.contains("--manylinux 2_28"), "{told}");

@@ -23,7 +23,7 @@ fn every_problem_is_listed_at_once_and_no_code_runs() {
         "kernel.cu",
         "#include <stdlib.h>\n__global__ void kernel() {}\nstatic int ran = system(\"touch ran\");",
     );
-    sandbox.ok("build-wheel --arch 9.0");
+    sandbox.ok("build-wheel --arch 9.0 --exclude helper");
     sandbox.ok(&format!("rename {WHEEL} --out . --platform-tag manylinux_2_5_x86_64"));
     let command = "verify demo-1.0-py3-none-manylinux_2_5_x86_64.whl --arch 8.0 --max-size 1000";
     assert_eq!(

@@ -120,7 +120,7 @@ fn repair_finds_an_installed_oneapis_libraries_for_a_wheel_without_device_code()
     let root = root();
     let sandbox = Sandbox::scripted(&format!("cc -shared -fPIC sine.c -L{root}/lib -limf -o sine.so"));
     sandbox.write("sine.c", "double sind(double);\ndouble sine(double degrees) { return sind(degrees); }\n");
-    let built = sandbox.ok("build-wheel --accelerator cpu");
+    let built = sandbox.ok("build-wheel --accelerator cpu --exclude imf");
     let sandbox = sandbox.with_empty_cache("other").with("CONDA_PREFIX", &root);
     let repaired = sandbox.ok(&format!("repair {} --out repaired", built.wheel()));
     let listing = sandbox.sh("python3 -m zipfile -l repaired/*.whl");

@@ -125,9 +125,19 @@ fn assigned_value(text: &str, equals: usize) -> Option<Place<'_>> {
     };
     let value = value[..length.unwrap_or(value.len())].trim_end_matches(|c| is_quote(c) || c == '\\');
     let start = equals + 1 + opening.len();
-    (!is_a_switch(value)).then_some(Place {
+    // A signing key is often given by its address, whose own secrets are found by their places.
+    let is_an_address = name.to_uppercase().ends_with("KEY") && value.starts_with("https://");
+    (!is_a_switch(value) && !is_a_variable(value) && !is_an_address).then_some(Place {
         range: start..start + value.len(),
         secret: Some(value),
         name: Some(name),
     })
+}
+
+/// Whether `value` begins with a variable of a script, such as `$API_KEY` or `${key}`.
+fn is_a_variable(value: &str) -> bool {
+    let is_a_name = |name: &str| name.chars().all(|c| c.is_ascii_uppercase() || c == '_');
+    value
+        .strip_prefix('$')
+        .is_some_and(|rest| rest.starts_with('{') || rest.split('/').next().is_some_and(is_a_name))
 }

@@ -17,6 +17,7 @@ fn secrets_are_hidden_by_their_place() {
         ("-DPASS:STRING=abc /DdbPassword=x", "-DPASS:STRING=*** /DdbPassword=***"),
         ("-DPASSWORD='a b' '-DKEY=c d' -g", "-DPASSWORD='***' '-DKEY=***' -g"),
         (r#"-DHF_TOKEN=\"abc\" -g"#, r#"-DHF_TOKEN=\"***\" -g"#),
+        ("PASSWORD=$Ecret1 KEY=https://me:pw@host/k", "PASSWORD=*** KEY=https://***@host/k"),
         ("--env=CMAKE_ARGS=-DSECRET=x", "--env=CMAKE_ARGS=-DSECRET=***"),
     ] {
         assert_eq!(Secrets::default().hide(text), expected);
@@ -29,6 +30,7 @@ fn ordinary_text_is_left_alone() {
         "git+https://host:8080/repo@v1 http://[::1]:80/a@b https://host/x?ref=main",
         "-DUSE_AUTH=ON -DKEY_SIZE=256 -DMAX_TOKENS=4096 TOKENIZERS_PARALLELISM=maybe",
         "GIT_AUTHOR_NAME=Ada PWD=/home SSH_AUTH_SOCK=/run/agent BYPASS=all CACHE_KEY=linux",
+        "ARG KEY=https://host/a.pub gpgkey=$VENDOR_KEY KEY=$URL/a.key TOKEN=${{ secrets.TOKEN }}",
         "sorted(names, key=len) if token==other else a/b ? c : d",
     ] {
         assert_eq!(Secrets::default().hide(text), text);

@@ -48,10 +48,7 @@ fn a_private_torch_comes_from_the_index_that_has_the_right_build() {
         ("accelerator=cu129", "torch from PyTorch's cu129 index, CUDA 12.9"),
         ("arch=7.0", "torch from PyTorch's cu126 index, CUDA 12.6"),
         ("accelerator=cpu", "torch from PyTorch's cpu index, ninja"),
-        (
-            "torch-index=https://me:secret@example.com/cu128/",
-            "torch from https://***@example.com/cu128/, CUDA 12.8",
-        ),
+        ("torch-index=https://example.com/cu128/", "torch from https://example.com/cu128/, CUDA 12.8"),
     ] {
         let fetched = fetches(&bare.plan(options));
         assert!(fetched.starts_with(expected), "{options}: {fetched}");

@@ -188,7 +188,10 @@ fn undefined_in<'a>(
             Provider::System if need.name.starts_with("ld") => {}
             Provider::System => drop(system.insert(need.name)),
             Provider::Torch if torch.is_some() => system.extend(TORCHS_LIBRARIES),
-            _ if has_versions || need.package.is_some_and(|it| it.vendor() == Vendor::Cuda) => {}
+            _ if has_versions => {}
+            _ if need.package.is_some_and(|it| it.vendor() == Vendor::Cuda) => {
+                undefined.retain(|symbol| !symbols::may_be_nvidias(symbol));
+            }
             _ => return Vec::new(),
         }
     }

@@ -23,6 +23,11 @@ pub(crate) fn is_a_drivers(symbol: &str) -> bool {
         .any(|rest| rest.starts_with(char::is_uppercase))
 }
 
+/// NCCL and a few other libraries of NVIDIA's give their symbols no versions.
+pub(super) fn may_be_nvidias(symbol: &str) -> bool {
+    ["cu", "nv", "nccl"].iter().any(|start| symbol.starts_with(start))
+}
+
 pub(super) fn comes_with_torch(symbol: &str) -> bool {
     WITH_TORCH.iter().any(|start| symbol.starts_with(start))
 }

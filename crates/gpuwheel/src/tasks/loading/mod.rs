@@ -28,6 +28,7 @@ struct Loader<'a> {
     site: Utf8PathBuf,
     suppliers: BTreeMap<&'a str, Supplier>,
     has_gpu: bool,
+    has_torch: bool,
 }
 
 /// Returns whether every module was seen to load. `environment` is the build's.
@@ -70,7 +71,7 @@ pub(super) fn check(
         scratch: work.path(),
     };
     let has_gpu = session.host.gpus().iter().any(|gpu| gpu.target.vendor() == plan.accelerator.kind);
-    let loader = Loader { child, wheel, site, suppliers, has_gpu };
+    let loader = Loader { child, wheel, site, suppliers, has_gpu, has_torch: plan.torch.is_some() };
 
     let mut all_loaded = true;
     let named = modules.iter().map(|(name, binary)| (Some(name.as_str()), *binary));
@@ -155,7 +156,10 @@ impl Loader<'_> {
                 Some(Supplier::Others | Supplier::Package) => {
                     Verdict::Unknown(format!("{library} is not on this machine"))
                 }
-                Some(Supplier::AtHand) if may_be_preloaded => {
+                Some(Supplier::Torch) if !self.has_torch => {
+                    Verdict::Unknown(format!("{library} comes with torch, which the build did not use"))
+                }
+                Some(Supplier::AtHand | Supplier::Torch) if may_be_preloaded => {
                     Verdict::Unknown(format!("its Python code has to load {library}"))
                 }
                 None if vendors::driver_maker(library).is_some() => {
@@ -195,7 +199,9 @@ impl Loader<'_> {
     /// Windows says only that some library is missing.
     fn first_absent<'b>(&self, binary: &'b Binary, error: &str) -> Option<&'b str> {
         let is_absent = |need: &&String| {
-            self.suppliers.get(need.as_str()).is_some_and(|it| *it != Supplier::AtHand)
+            self.suppliers
+                .get(need.as_str())
+                .is_some_and(|it| ![Supplier::AtHand, Supplier::Torch].contains(it))
                 && !self.child.stand_ins.contains_key(*need)
         };
         binary

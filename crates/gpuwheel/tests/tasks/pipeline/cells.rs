@@ -97,7 +97,13 @@ fn a_channel_gives_the_version() {
          commit && git tag core-v1.9.0 && git tag core-v1.10.0 && git tag v7 && commit
          git clone -q --depth 1 \"file://$PWD\" ../shallow",
     );
-    assert_eq!(name("repo --channel release --tag-prefix core-v"), "demo-1.10.0+cpu");
+    let release = "repo --channel release --tag-prefix core-v";
+    let told = sandbox.fails(&format!("build-wheel {release}"), 2, "bad-input");
+    assert!(told.contains("no release tag") && told.contains("1.10.0"), "{told}");
+    sandbox.sh("git -C repo tag core-v1.11.0-rc1");
+    assert_eq!(name(release), "demo-1.11.0rc1+cpu");
+    sandbox.sh("git -C repo checkout -q HEAD^");
+    assert_eq!(name(release), "demo-1.10.0+cpu");
     assert!(
         sandbox.fails("build-wheel shallow --channel release", 2, "bad-input").contains("is a shallow clone")
     );

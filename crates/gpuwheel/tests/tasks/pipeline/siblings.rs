@@ -58,6 +58,7 @@ fn no_match_two_matches_another_range_and_a_cycle_are_errors() {
     sandbox.ok("build-wheel six --version 1.18");
     assert!(refused("app --with-wheel 'dist/six*'").contains("two wheels match six"));
 
+    plain_project(&sandbox, "app", "app", "1.0", "'six'", "");
     plain_project(&sandbox, "six", "six", FRESH, "", "dependencies = ['app']");
     assert!(refused("app six").contains("app -> six -> app"));
     plain_project(&sandbox, "six", "six", FRESH, "", "[tool]\nlate = ['app']");

@@ -63,17 +63,17 @@ fn a_prerequisite_may_be_an_archive_of_a_cmake_project() {
 #[test]
 fn the_default_test_imports_every_module_away_from_the_sources() {
     let sandbox = Sandbox::scripted(
-        "mkdir -p demo && echo 'int x;' | gcc -shared -fPIC -x c - -o demo/plain.so\ngcc -shared -fPIC broken.c -o demo/$NAME.so",
+        "mkdir -p demo && echo 'int x;' | gcc -shared -fPIC -x c - -o demo/plain.so\ngcc -shared -fPIC broken.c -o demo/libunused.so",
     );
     sandbox.write("broken.c", "extern int absent; int get(void) { return absent; }");
-    let test = |name: &str| {
-        sandbox.run(&format!(
-            "test {}",
-            sandbox.ok(&format!("build-wheel --accelerator cpu --env NAME={name}")).wheel()
-        ))
-    };
-    let passed = test("libunused");
-    assert!(passed.code == 0 && passed.stderr.contains("loaded demo.plain"), "{}", passed.stderr);
-    let failed = test("broken.abi3");
+    let built = sandbox.ok("build-wheel --accelerator cpu");
+    let passed = sandbox.ok(&format!("test {}", built.wheel()));
+    assert!(passed.stderr.contains("loaded demo.plain"), "{}", passed.stderr);
+    // No build would hand this wheel over.
+    sandbox.sh(&format!(
+        "python3 -m zipfile -e {0} site && cd site && mv demo/libunused.so demo/broken.abi3.so && python3 -m zipfile -c {0} *",
+        built.wheel()
+    ));
+    let failed = sandbox.run(&format!("test {}", built.wheel()));
     assert!(failed.code == 1 && failed.stderr.contains("undefined symbol: absent"), "{}", failed.stderr);
 }

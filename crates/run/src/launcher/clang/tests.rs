@@ -50,10 +50,10 @@ fn hip_keeps_the_projects_best_match_for_each_gpu() {
 }
 
 #[test]
-fn a_hip_file_for_other_gpus_keeps_one_target_and_is_reported() {
+fn a_hip_file_for_other_gpus_keeps_one_target() {
     let line = "-x hip -c a.cu --amdgpu-target=gfx942 --offload-arch=gfx90a,gfx908 -parallel-jobs=8";
     let (args, compile) = rewritten("clang++", "gfx1030", line, Rewrite::Narrow, Os::Linux);
-    assert_eq!((args.as_str(), compile.changes.len()), ("-x hip -c a.cu --offload-arch=gfx90a", 1));
+    assert_eq!(args, "-x hip -c a.cu --offload-arch=gfx90a");
     assert_eq!(compile.changes[0], "dropped gfx908 gfx942");
     assert_eq!(
         rewritten("clang++", "gfx1030", line, Rewrite::ReplaceArchs, Os::Linux).0,

@@ -77,7 +77,7 @@ fn keeps_the_projects_best_match_for_each_gpu() {
         ("8.9", "sm_80"),
         ("8.7", "sm_87"),
         ("8.0;8.6", "sm_80"),
-        ("10.3;12.1", "sm_100f sm_120"),
+        ("10.3;12.1", "sm_100f sm_121"),
         ("9.0+PTX", "sm_90a compute_90"),
         ("8.6+PTX", "sm_80 compute_80"),
         ("compute_80", "compute_80"),
