@@ -84,7 +84,7 @@ fn a_device_link_does_not_hide_a_file_that_lacks_a_target() {
 fn with_no_gpu_named_the_projects_own_targets_stay() {
     let sandbox = with_files(&[("fp8", &format!("{} -arch=sm_90", only("89")))]);
     let built = sandbox.ok("build-wheel");
-    assert_eq!(built.targets(), "compute_90 sm_89 sm_90");
+    assert!(built.stderr.contains("holds sm_89 sm_90 compute_90\n"), "{}", built.stderr);
     assert_eq!(coverage(&built)[0], row("7.5", 0, 1, &["fp8.cu"]));
 
     sandbox.write(
@@ -125,4 +125,18 @@ fn ptx_that_is_newer_than_the_driver_serves_none_of_its_gpus() {
 fn torchs_names_for_generations_include_ptx() {
     let sandbox = Sandbox::scripted(NVCC).with("TORCH_CUDA_ARCH_LIST", "Ampere;Ampere+Tegra");
     assert_eq!(sandbox.ok("plan").json["archs"], json!(["sm_80", "sm_86", "sm_87", "compute_86"]));
+}
+
+#[test]
+fn no_profile_excuses_torchcodec_from_having_kernels() {
+    let sandbox = Sandbox::scripted("echo 'int x;' | gcc -shared -fPIC -x c - -o plain.so");
+    let built = sandbox.ok("build-wheel --accelerator cpu");
+    let wheel = "torchcodec-1.0-py3-none-linux_x86_64.whl";
+    sandbox.sh(&format!(
+        "python3 -m zipfile -e '{}' site && cd site && mv demo-1.0.dist-info torchcodec-1.0.dist-info
+         sed -i 's/^Name: .*/Name: torchcodec/' *.dist-info/METADATA && python3 -m zipfile -c ../{wheel} *",
+        built.wheel()
+    ));
+    let problems = sandbox.run(&format!("verify {wheel} --arch 9.0")).json["problems"].take();
+    assert!(problems.as_array().unwrap().iter().any(|it| it["cause"] == "no-device-code"), "{problems}");
 }

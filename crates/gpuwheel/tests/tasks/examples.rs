@@ -125,6 +125,8 @@ fn torch_builds_against_the_users_own_and_leaves_it_untouched() {
     assert_eq!(built.targets(), "sm_86");
     assert!(built.stderr.contains(&format!("(installed in {}/.venv", sandbox.dir)), "{}", built.stderr);
     assert_eq!(sandbox.sh(listing), before);
+    assert!(!built.stderr.contains("only checked by reading"), "{}", built.stderr);
+    assert_eq!(sandbox.requirements_of(built.wheel()), ["torch==2.16.*"]);
 
     let old = Sandbox::toolkit("12.6");
     let told = sandbox.fails(

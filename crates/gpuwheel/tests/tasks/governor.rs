@@ -72,6 +72,16 @@ fn heavy_files_stay_within_the_budget_and_are_known_in_the_next_checkout() {
 }
 
 #[test]
+fn a_builds_claim_on_memory_is_where_others_look_whatever_its_temporary_folder() {
+    let sandbox = Sandbox::scripted("ls -l /proc/$OWNER/fd > seen");
+    sandbox
+        .sh("mkdir own && TMPDIR=$PWD/own sh -c 'OWNER=$$ exec \"$GPUWHEEL\" build-wheel --accelerator cpu'");
+    let seen = sandbox.read("seen");
+    let claims: Vec<_> = seen.lines().filter(|it| it.ends_with(".claim")).collect();
+    assert!(claims.iter().any(|it| it.contains("-> /tmp/gpuwheel-build-")), "{seen}");
+}
+
+#[test]
 fn a_build_survives_cicc_being_killed() {
     for name in ["KILL", "TERM"] {
         let sandbox = Sandbox::scripted(&format!("{NVCC} 2> complaints"));

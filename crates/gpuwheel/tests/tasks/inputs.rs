@@ -31,7 +31,8 @@ fn needing(requirement: impl Fn(&Sandbox) -> String) -> Sandbox {
     sandbox.write("build.sh", "python -c 'import helper; print(helper.value)' > seen");
     sandbox.write(
         "pyproject.toml",
-        &sandbox.read("pyproject.toml").replace("[]", &format!("['{}']", requirement(&sandbox))),
+        &(sandbox.read("pyproject.toml").replace("[]", &format!("['{}']", requirement(&sandbox)))
+            + "version = '1.0'\n"),
     );
     sandbox
 }

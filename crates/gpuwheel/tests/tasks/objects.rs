@@ -317,7 +317,7 @@ fn every_compile_that_the_cache_does_not_spare_has_a_reason() {
         let told = sandbox.ok(&format!("{CPU} -v --env FLAGS={flags}")).stderr;
         told.lines()
             .filter_map(|line| line.trim().strip_prefix("cache main.cpp "))
-            .last()
+            .next_back()
             .unwrap_or_default()
             .to_owned()
     };
@@ -325,7 +325,7 @@ fn every_compile_that_the_cache_does_not_spare_has_a_reason() {
     assert_eq!(reason("", "-O0"), "");
     assert_eq!(reason("", "-O1"), "is compiled, because these options or variables are new: -O1");
     assert!(reason("int more;", "-O1").ends_with("value.h has changed"));
-    assert!(reason("", "--coverage").starts_with("cannot be cached, because `--coverage`"));
+    assert!(reason("", "-ftest-coverage").starts_with("cannot be cached, because `-ftest-coverage`"));
     assert!(reason("const char* time = __TIME__;", "-O1").ends_with("uses `__TIME__`"));
     sandbox.write("more.inc", "");
     assert!(reason(r#"asm(".include \"more.inc\"");"#, "-O1").ends_with("read a file with `.include`"));

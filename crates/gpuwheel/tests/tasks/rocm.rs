@@ -72,6 +72,22 @@ fn a_hard_coded_list_is_narrowed_and_a_header_of_one_target_alone_is_watched() {
 }
 
 #[test]
+fn each_file_is_judged_for_each_gpu() {
+    let sandbox = Sandbox::scripted(
+        "$ROCM_HOME/bin/hipcc -fPIC -c kernel.cu
+         $ROCM_HOME/bin/hipcc -fPIC -c matrix.cu --offload-arch=gfx90a
+         c++ -shared kernel.o matrix.o -lamdhip64 -o kernel.so",
+    );
+    sandbox.write("kernel.cu", KERNEL);
+    sandbox.write("matrix.cu", &KERNEL.replace("kernel", "matrix"));
+    let built = sandbox.ok("build-wheel --arch gfx90a,gfx1030");
+    let rows = built.json["wheels"][0]["coverage"].as_array().unwrap();
+    let row = |gpu: &str| rows.iter().find(|it| it["gpu"] == gpu).unwrap();
+    assert_eq!((&row("gfx90a")["served"], &row("gfx90a")["total"]), (&2.into(), &2.into()));
+    assert_eq!(row("gfx1030")["missing"], serde_json::json!(["matrix.cu"]));
+}
+
+#[test]
 fn a_build_survives_hipccs_clang_being_killed() {
     let sandbox = Sandbox::scripted("hipcc -std=c++17 -shared -fPIC kernel.hip -o kernel.so 2> complaints");
     sandbox.write("kernel.hip", &(workload::ballast(800) + KERNEL));

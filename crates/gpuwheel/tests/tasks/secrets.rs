@@ -30,7 +30,7 @@ fn no_task_prints_one() {
         "doctor",
         "setup --accelerator cpu",
         "plan --jobs https://me:jHush42@example.com",
-        "plan --no-such=a://u:kHush42@h",
+        "plan --repair=a://u:kHush42@h",
     ];
     for task in with_options.map(|it| format!("{it} {OPTIONS}")).into_iter().chain(["matrix".to_owned()]) {
         let shown = sandbox.sh(&format!("\"$GPUWHEEL\" {task} 2>&1 || true; \"$GPUWHEEL\" {task} --json 2>&1 || true; cat summary.md outputs.txt || true"));

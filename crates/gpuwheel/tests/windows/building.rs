@@ -53,7 +53,7 @@ fn links_to_a_library_whose_package_has_no_import_library() {
         "{}",
         built.stderr
     );
-    assert!(built.stderr.contains("os.add_dll_directory"), "{}", built.stderr);
+    assert!(built.stderr.contains("requires nvidia-curand>=10,<11"), "{}", built.stderr);
 
     let repaired = machine.ok("build-wheel --arch 9.0 --repair --reproducible");
     assert!(repaired.stderr.contains("requires nvidia-curand>=10,<11"), "{}", repaired.stderr);
@@ -63,6 +63,25 @@ fn links_to_a_library_whose_package_has_no_import_library() {
     // As if pip had installed that requirement too.
     let (with_curand, _) = folders.rfind(|(site, _)| site.ends_with("curand")).unwrap();
     assert_eq!(machine.evaluate_beside(with_curand, &repaired, "demo.answer"), "42");
+}
+
+#[test]
+fn a_command_of_several_lines_stops_at_the_first_that_fails() {
+    let machine = Machine::ready("user");
+    let wheel = machine.ok("build-wheel --accelerator cpu").text("/wheels/0/path").to_owned();
+    machine.write("fine.bat", "@exit /b 0\r\n");
+    let fine = format!("\"{}\"", machine.project.join("fine.bat"));
+    let test = |first_lines: &str| {
+        let command = format!("{first_lines}\necho reached> \"{}\"", machine.project.join("last"));
+        machine.write("gpuwheel.toml", &format!("[test]\ncommand = '''\n{command}\n'''\n"));
+        format!("test '{wheel}'")
+    };
+    for first_lines in ["python -c \"raise SystemExit(3)\"".to_owned(), format!("{fine}\npython -c 1/0")] {
+        machine.fails(&test(&first_lines), 1, "test-failed");
+        assert!(!machine.project.join("last").exists(), "{first_lines}");
+    }
+    machine.ok(&test(&fine));
+    assert!(machine.project.join("last").exists());
 }
 
 #[test]

@@ -187,3 +187,47 @@ fn died() -> Failure {
         "Report the message above as a bug in gpuwheel. Finished objects are cached, so you can run the build again.",
     )
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn a_governor_that_has_died_fails_the_build() {
+        let limits = Limits {
+            cpus: 1,
+            max_jobs: 1,
+            offered: 1,
+            hard_bytes: None,
+            reserve_bytes: 0,
+            job_bytes: 1,
+            job_bytes_is_stated: false,
+            static_threads: None,
+            deadline: None,
+        };
+        let governor = Governor::start(Setup {
+            limits,
+            max_threads: 1,
+            safe_jobs: 1,
+            history: Default::default(),
+            project_root: Utf8PathBuf::new(),
+            journal: Default::default(),
+            device_objects: mpsc::channel().0,
+            objects: None,
+            sccache: None,
+            available_bytes: Box::new(|| {
+                assert_ne!(thread::current().name(), Some("governor"), "this test crashes the governor");
+                1 << 30
+            }),
+        })
+        .unwrap();
+        let ask = |_| {
+            thread::sleep(Duration::from_millis(10));
+            governor.status().err()
+        };
+        assert_eq!((0..6000).find_map(ask).unwrap().cause, Cause::InternalError);
+        assert!(governor.finish().is_err());
+    }
+}

@@ -101,3 +101,21 @@ fn claim_in(path: &PathBuf) -> Option<u64> {
     // A build that has been suspended takes no more memory, and gives none back.
     Some(u64::from_le_bytes(bytes)).filter(|bytes| *bytes > 0 && age < PAUSE)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_claim_is_seen_in_every_folder_where_a_build_may_write_it() {
+        // Real builds on this machine add their own claims, which are far smaller.
+        const CLAIM: u64 = 1 << 50;
+        for dir in folders().into_iter().filter(|dir| dir.is_dir()) {
+            let mut other =
+                tempfile::Builder::new().prefix(NAME_START).suffix(NAME_END).tempfile_in(&dir).unwrap();
+            other.write_all(&CLAIM.to_le_bytes()).unwrap();
+            let seen = Noticeboard::join().exchange(0.0, false, 0).promised_bytes;
+            assert!((CLAIM..2 * CLAIM).contains(&seen), "{seen} in {}", dir.display());
+        }
+    }
+}
