@@ -121,7 +121,10 @@ impl Worker<'_> {
         let head = read_head(&mut content)?;
         let format = Format::of(&entry.path, &head);
         let (mut content, mut sha256) = (head.as_slice().chain(content), self.with_hashes.then(Sha256::new));
-        let mut script = (entry.path.ends_with(".py") && entry.size() <= MAX_SCRIPT_BYTES).then(Vec::new);
+        // A small extension module may be Python code that Cython compiled.
+        let is_source = entry.path.ends_with(".py");
+        let may_be_python = is_source || entry.path.ends_with(".so") && entry.path.contains(".cpython-");
+        let mut script = (may_be_python && entry.size() <= MAX_SCRIPT_BYTES).then(Vec::new);
         while let length @ 1.. = content.read(&mut self.buffer)? {
             sha256.iter_mut().for_each(|it| it.update(&self.buffer[..length]));
             if format.is_some() {
@@ -131,7 +134,7 @@ impl Worker<'_> {
         }
         if let Some(script) = script {
             let holds = |text: &str| memmem::find(&script, text.as_bytes()).is_some();
-            self.found.loads_libraries_itself |= LOADING_CALLS.into_iter().any(holds);
+            self.found.loads_libraries_itself |= is_source && LOADING_CALLS.into_iter().any(holds);
             self.found.shares_symbols |= holds("RTLD_GLOBAL");
         }
         self.found.hashes.extend(sha256.map(|it| (index, it.finalize().into())));

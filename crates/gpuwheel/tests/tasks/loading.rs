@@ -69,6 +69,17 @@ fn a_package_may_load_a_library_before_its_module() {
 }
 
 #[test]
+fn a_bridge_to_torch_may_get_its_symbols_later_if_its_code_shares_them() {
+    let header = "int aoti_torch_device_type_cpu(void);\n#define VALUE aoti_torch_device_type_cpu()\n";
+    let sandbox = Sandbox::scripted_module(COMPILE, header);
+    sandbox.fails(CPU, 5, "undefined-symbol");
+    sandbox.write("value.h", &format!("{header}const char* name_from_cython = \"RTLD_GLOBAL\";"));
+    let built = sandbox.ok(CPU);
+    let told = sandbox.ok(&format!("verify {} --no-kernels", built.wheel())).stderr;
+    assert!(told.contains("uses aoti_torch_device_type_cpu"), "{told}");
+}
+
+#[test]
 fn device_code_that_was_never_linked_is_named_as_the_cause() {
     let sandbox = Sandbox::scripted(
         "nvcc -dc -Xcompiler -fPIC kernel.cu\ng++ -shared kernel.o -o libkernel.so -lcudart_static",

@@ -147,9 +147,12 @@ fn a_glibc_that_is_newer_than_auditwheel_is_named_as_the_obstacle() {
         "{WITH_OUTSIDE_LIBRARIES}
         echo 'GLIBC_2.99 {{ global: later; }};' > versions
         echo 'void later(void) {{}}' | gcc -shared -x c - -Wl,-soname,libm.so.6,--version-script=versions -o future
-        echo 'void later(void); void call(void) {{ later(); }}' > new.c && gcc -shared -fPIC new.c future -o demo/libnew.so"
+        echo 'void later(void); void call(void) {{ later(); }}' > new.c && gcc -shared -fPIC new.c future -o demo/new.so"
     ));
-    sandbox.ok("build-wheel --arch 9.0 --no-kernels --exclude codec");
+    // It does not load here, so the backend has to make it.
+    sandbox.sh(
+        r#"eval "$("$GPUWHEEL" env --arch 9.0)" && mkdir dist && python3 -c 'import backend; backend.build_wheel("dist")'"#,
+    );
     let repair = format!("repair {PLAIN} --out out --library-path outside");
     let told = sandbox.fails(&repair, 5, "wrong-tag");
     assert!(told.contains("newer glibc") && told.contains("--manylinux 2_28"), "{told}");

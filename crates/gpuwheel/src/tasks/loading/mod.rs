@@ -173,7 +173,9 @@ impl Loader<'_> {
         }
         if let Some((_, rest)) = error.split_once("undefined symbol: ") {
             let symbol = rest.split([',', ' ']).next().unwrap_or(rest);
-            return Ok(match name.is_none() || is_unprepared && self.wheel.shares_symbols {
+            // A package may import its bridge to torch's C interface only once it is given a tensor.
+            let may_be_shared = is_unprepared || symbol.starts_with("aoti_torch_");
+            return Ok(match name.is_none() || may_be_shared && self.wheel.shares_symbols {
                 true => Verdict::Unknown(format!("another library has to define {symbol}")),
                 false => Verdict::Fails(gpuwheel_wheel::undefined_symbols(path, &[symbol])),
             });

@@ -11,7 +11,7 @@ mod windows;
 
 use std::collections::{BTreeMap, HashSet};
 
-use gpuwheel_model::size::MIB;
+use gpuwheel_model::{launcher::CONFIG_FILE, size::MIB};
 use gpuwheel_schedule::Use;
 #[cfg(unix)]
 use unix::Finder;
@@ -20,7 +20,7 @@ use windows::Finder;
 
 use crate::protocol::{NESTED_VARIABLE, UNGOVERNED};
 
-/// The programs that do a compile's work. `cl` is also a launcher's name, but a launcher stays small.
+/// The programs that do a compile's work. `cl` and `clang` are also launchers' names, so they count once they are large.
 const BACK_ENDS: [&str; 7] = ["cc1", "cc1plus", "cicc", "cudafe++", "f951", "lto1", "ptxas"];
 const SMALL: u64 = 32 * MIB;
 
@@ -81,8 +81,16 @@ impl Census {
 fn is_stray(pid: u32) -> bool {
     use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System, UpdateKind};
     let (Ok(mut system), pid) = (System::new(), Pid::from_u32(pid)) else { return false };
-    let wanted = ProcessRefreshKind::nothing().without_tasks().with_environ(UpdateKind::Always);
+    let wanted = ProcessRefreshKind::nothing()
+        .without_tasks()
+        .with_environ(UpdateKind::Always)
+        .with_exe(UpdateKind::Always);
     system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), true, wanted);
+    // A launcher is large too while it reads a source's headers for the object cache.
+    let program = system.process(pid).and_then(|process| process.exe());
+    if program.is_some_and(|path| path.with_file_name(CONFIG_FILE).exists()) {
+        return false;
+    }
     let variables = system.process(pid).map_or(&[][..], |process| process.environ());
     let mark = variables.iter().find_map(|it| it.to_str()?.strip_prefix(NESTED_VARIABLE)?.strip_prefix('='));
     !variables.is_empty() && mark.is_none_or(|mark| mark == UNGOVERNED)
