@@ -153,7 +153,7 @@ fn a_glibc_that_is_newer_than_auditwheel_is_named_as_the_obstacle() {
     sandbox.sh(
         r#"eval "$("$GPUWHEEL" env --arch 9.0)" && mkdir raw && python3 -c 'import backend; backend.build_wheel("raw")'"#,
     );
-    sandbox.ok(&format!("rename {} --out dist", PLAIN.replace("dist", "raw")));
+    sandbox.ok(&format!("rename {} --out dist --version 1.0", PLAIN.replace("dist", "raw")));
     let repair = format!("repair {PLAIN} --out out --library-path outside");
     let told = sandbox.fails(&repair, 5, "wrong-tag");
     assert!(told.contains("newer glibc") && told.contains("--manylinux 2_28"), "{told}");
