@@ -66,7 +66,10 @@ fn repaired(
     compile(&package.join("kernels.so"))?;
     let (plain, out) = (dir.join(format!("{name}-1.0-{tag}.whl")), dir.join("repaired"));
     cmd!(shell, "python3 -m zipfile -c {plain} {package} {info}").quiet().run()?;
-    let answer = gpuwheel.json(&["repair", plain.as_str(), "--out", out.as_str()])?;
+    // `rename` fills in RECORD, without which `repair` refuses a wheel.
+    let packed = dir.join("packed");
+    let plain = gpuwheel.json(&["rename", plain.as_str(), "--version", "1.0", "--out", packed.as_str()])?;
+    let answer = gpuwheel.json(&["repair", reported_wheel(&plain)?.as_str(), "--out", out.as_str()])?;
     let wheel = reported_wheel(&answer)?;
     gpuwheel.json(&["verify", wheel.as_str(), "--arch", arch])?;
     Ok(wheel.into())
