@@ -63,6 +63,14 @@ pub fn version_range(requirement: &str) -> &str {
     rest.split_once(']').map_or(rest, |it| it.1).trim_matches([' ', '(', ')'])
 }
 
+/// The range of versions in each of `requirements` that is on torch.
+pub fn torch_ranges<'a>(
+    requirements: impl IntoIterator<Item = &'a String>,
+) -> impl Iterator<Item = pep440_rs::VersionSpecifiers> {
+    let on_torch = requirements.into_iter().filter(|it| split_requirement(it).0 == "torch");
+    on_torch.filter_map(|it| version_range(it).parse().ok())
+}
+
 /// Whether a requirement's marker names an extra.
 pub fn is_for_an_extra(requirement: &str) -> bool {
     let marker = requirement.split_once(';').unwrap_or_default().1;

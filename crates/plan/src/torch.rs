@@ -176,9 +176,7 @@ pub(crate) fn gpus_to_report(draft: &Draft, targets: &[Gpu]) -> Vec<String> {
 
 /// The versions that the project's build requirements allow.
 fn declared_range(draft: &Draft) -> VersionSpecifiers {
-    let requirements = draft.project.requires.iter().cloned().chain(draft.added_requirements());
-    let on_torch = requirements.filter(|it| text::split_requirement(it).0 == "torch");
-    on_torch.filter_map(|it| VersionSpecifiers::from_str(text::version_range(&it)).ok()).flatten().collect()
+    text::torch_ranges(draft.project.requires.iter().chain(&draft.added_requirements())).flatten().collect()
 }
 
 /// The `cu128` of `--torch 2.9.1+cu128` or of `--torch-index .../cu128`.

@@ -97,7 +97,7 @@ impl Provisioner<'_> {
     }
 
     /// Whether pip's `no-index` is set, so that packages come only from folders or pages of links.
-    fn reads_no_index(&self) -> bool {
+    pub(crate) fn reads_no_index(&self) -> bool {
         self.network().variables.get(NO_INDEX).is_some()
     }
 

@@ -5,7 +5,7 @@ use camino::{Utf8Path, Utf8PathBuf};
 use gpuwheel_host::{Shelf, Stocked, Variables, ask};
 use gpuwheel_model::{Cause, Failure, Os, Version, fingerprint};
 
-use crate::{Provisioner, network::NO_INDEX};
+use crate::Provisioner;
 
 /// The first series with `--excludes` and `UV_SYSTEM_CERTS`.
 const OLDEST_UV: Version = Version::new(0, 11);
@@ -92,7 +92,7 @@ impl Provisioner<'_> {
         words.extend(self.offline.then_some("--offline"));
         let (subcommand, rest) = args.split_at(if args.first() == Some(&"pip") { 2 } else { 1 });
         words.extend(subcommand);
-        words.extend(self.network().variables.get(NO_INDEX).map(|_| "--no-index"));
+        words.extend(self.reads_no_index().then_some("--no-index"));
         words.extend(rest);
         Ok(words)
     }

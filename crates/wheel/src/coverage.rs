@@ -38,11 +38,10 @@ impl Unit {
             (Some(request), Some(limit), Some(version)) => limit.refuses(request.sm.number, version),
             _ => false,
         };
-        let is_ptx = |arch: Arch| arch.cuda().is_some_and(|code| code.is_ptx());
         self.runnable
             .iter()
             .copied()
-            .filter(move |arch| gpu.is_met_by(*arch) && !(is_too_new && is_ptx(*arch)))
+            .filter(move |arch| gpu.is_met_by(*arch) && !(is_too_new && is_ptx(arch)))
     }
 }
 
@@ -116,7 +115,6 @@ pub fn units_in_object(mut file: &File) -> Result<Vec<Unit>> {
 /// A device link joins relocatable units into one image, in which a unit that lacked a target is simply absent.
 /// So the units are counted in that image's place.
 pub(crate) fn with_relocatable(mut units: Vec<Unit>, mut relocatable: Vec<Unit>) -> Vec<Unit> {
-    let is_ptx = |arch: &Arch| arch.cuda().is_some_and(|code| code.is_ptx());
     let offered: BTreeSet<_> =
         relocatable.iter().flat_map(|unit| &unit.runnable).filter(|it| !is_ptx(it)).collect();
     let is_their_image = |unit: &Unit| unit.runnable.iter().all(|arch| offered.contains(arch));
@@ -128,4 +126,8 @@ pub(crate) fn with_relocatable(mut units: Vec<Unit>, mut relocatable: Vec<Unit>)
     }
     units.append(&mut relocatable);
     units
+}
+
+fn is_ptx(arch: &Arch) -> bool {
+    arch.cuda().is_some_and(|code| code.is_ptx())
 }

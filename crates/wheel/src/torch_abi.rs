@@ -51,14 +51,7 @@ impl Inspection {
     }
 
     fn torch_range(&self) -> VersionSpecifiers {
-        let on_torch = self
-            .requires
-            .iter()
-            .filter(|it| text::split_requirement(it).0 == "torch" && !text::is_for_an_extra(it));
-        on_torch
-            .filter_map(|it| text::version_range(it).parse::<VersionSpecifiers>().ok())
-            .flatten()
-            .collect()
+        text::torch_ranges(self.requires.iter().filter(|it| !text::is_for_an_extra(it))).flatten().collect()
     }
 }
 

@@ -6,7 +6,6 @@ use gpuwheel_host::{python::Python, torch::Torch};
 use gpuwheel_model::{Cause, Failure, Os, Sibling, text};
 use gpuwheel_plan::Plan;
 use gpuwheel_provision::KeptTorch;
-use pep440_rs::VersionSpecifiers;
 
 use super::siblings;
 use crate::{
@@ -77,8 +76,7 @@ fn check_ranges(session: &Session, installed: &Torch) -> Result<(), Failure> {
     if let Some(named) = named.filter(|it| !it.value.contains(&version)) {
         return Err(other_torch(&format!("torch{} ({})", named.value, named.origin), installed));
     }
-    let on_torch = session.project.dependencies.iter().filter(|it| text::split_requirement(it).0 == "torch");
-    let mut ranges = on_torch.filter_map(|it| text::version_range(it).parse::<VersionSpecifiers>().ok());
+    let mut ranges = text::torch_ranges(&session.project.dependencies);
     match ranges.find(|range| !range.contains(&version)) {
         Some(range) => Err(refuse(
             format!(

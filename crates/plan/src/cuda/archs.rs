@@ -15,15 +15,17 @@ use crate::{Profile, draft::Draft, targets};
 pub(super) fn wanted(draft: &mut Draft) -> Result<Option<Vec<ArchRequest>>, Failure> {
     let mut lists =
         targets::conventional(draft, &["TORCH_CUDA_ARCH_LIST", "-DCMAKE_CUDA_ARCHITECTURES", "CUDAARCHS"]);
-    // To CMake a bare `90` also means PTX, so ours is written back as it was read.
-    for (_, list) in lists.iter_mut().filter(|(name, _)| *name != "TORCH_CUDA_ARCH_LIST") {
-        *list = with_cmakes_ptx(list);
-    }
-    for (_, list) in lists.iter_mut().filter(|(name, _)| *name == "TORCH_CUDA_ARCH_LIST") {
-        *list = with_torchs_ptx(list);
+    // A bare `90` for CMake, or `Ampere` for torch, also means PTX, so ours is written back as it was read.
+    for (name, list) in &mut lists {
+        *list = with_implied_ptx(name, list);
     }
     let wanted = targets::wanted(draft, Vendor::Cuda, lists)?;
     Ok(wanted.map(|targets| targets.into_iter().filter_map(Target::cuda).collect()))
+}
+
+/// `list` with the PTX spelt out that the tool which reads `variable` would add.
+fn with_implied_ptx(variable: &str, list: &str) -> String {
+    if variable == "TORCH_CUDA_ARCH_LIST" { with_torchs_ptx(list) } else { with_cmakes_ptx(list) }
 }
 
 fn with_cmakes_ptx(list: &str) -> String {
@@ -47,10 +49,7 @@ fn with_torchs_ptx(list: &str) -> String {
 
 /// The list that the project's build files fall back on. Our own default, passed in the same variable, would hide it.
 fn projects_own(draft: &Draft) -> Vec<ArchRequest> {
-    let lists = draft.project.default_archs.iter().map(|(variable, list)| match variable.as_str() {
-        "TORCH_CUDA_ARCH_LIST" => with_torchs_ptx(list),
-        _ => with_cmakes_ptx(list),
-    });
+    let lists = draft.project.default_archs.iter().map(|(variable, list)| with_implied_ptx(variable, list));
     let targets = lists.filter_map(|list| list.parse::<ArchList>().ok()).flat_map(|list| list.targets);
     ArchRequest::merge(targets.filter_map(Target::cuda).collect())
 }

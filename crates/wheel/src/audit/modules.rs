@@ -1,6 +1,9 @@
 //! Whether a wheel's extension modules would load, judged by reading them.
 
-use std::collections::{BTreeSet, HashSet};
+use std::{
+    cell::LazyCell,
+    collections::{BTreeSet, HashSet},
+};
 
 use camino::Utf8Path;
 use gpuwheel_model::{Cause, Failure, Os, Vendor, text};
@@ -26,10 +29,10 @@ pub(super) fn judge(wheel: &Inspection, needs: &[Need], standard: &Standard, fin
     if wheel.os() != Some(Os::Linux) {
         return;
     }
-    let in_wheel = exports_of(wheel);
     if let Err(failure) = wheel.check_device_link() {
         return findings.problems.push(failure);
     }
+    let in_wheel = LazyCell::new(|| exports_of(wheel));
     let mut judged = BTreeSet::new();
     for module in wheel
         .native_binaries()
