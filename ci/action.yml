@@ -6,13 +6,13 @@ inputs:
     description: The task to run
     default: build-wheel
   arguments:
-    description: Its arguments, one on each line. A line that ends in *.whl stands for those files
+    description: The task's arguments, one on each line. A line that ends in *.whl expands to the matching files
     default: ""
   cache:
     description: Whether to use GitHub's cache
     default: "true"
   cache-key:
-    description: Tells this job's objects from those of other jobs on the same kind of runner
+    description: Keeps this job's cached objects apart from those of other jobs on the same kind of runner
     default: ${{ github.job }}
 
 outputs:
@@ -33,12 +33,14 @@ runs:
       shell: bash
       run: '"$GITHUB_ACTION_PATH/step.sh" prepare'
 
+    # Caches gpuwheel's own executable, so that it is compiled only when its sources change.
     - if: inputs.cache == 'true' && steps.prepare.outputs.installed != 'true'
       uses: actions/cache@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
       with:
         path: ${{ steps.prepare.outputs.bin }}
         key: gpuwheel-${{ runner.os }}-${{ runner.arch }}-${{ steps.prepare.outputs.version }}
 
+    # Restores what the latest run of this job compiled and measured.
     - id: objects
       if: inputs.cache == 'true' && inputs.task == 'build-wheel'
       uses: actions/cache/restore@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
@@ -58,7 +60,7 @@ runs:
         TASK: ${{ inputs.task }}
         ARGUMENTS: ${{ inputs.arguments }}
 
-    # Also after a failure or a deadline, since the next run goes on from these.
+    # Saves the cache even after a failure or a deadline, so that the next run can resume from it.
     - if: always() && steps.objects.outputs.cache-primary-key
       uses: actions/cache/save@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
       with:

@@ -25,7 +25,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        # windows-2022 has Visual Studio 2022, and windows-2025 has 2026.
+        # windows-2022 has Visual Studio 2022, and windows-2025 has Visual Studio 2026.
         runner: [ubuntu-24.04, windows-2022, windows-2025, windows-11-arm, macos-15, macos-15-intel]
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
@@ -37,7 +37,8 @@ jobs:
       - name: Cache cargo's and gpuwheel's folders
         uses: actions/cache@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
         with:
-          # The tests add -dev to the cache's name. Its copies of torch would exceed GitHub's quota.
+          # The tests use GPUWHEEL_CACHE_DIR with -dev added to its name. Only its toolkits are kept,
+          # because its copies of torch would exceed GitHub's quota.
           path: |
             ~/.cargo/registry
             target
@@ -62,7 +63,7 @@ jobs:
         run: cargo xtask ci
       - if: runner.os == 'Windows' && runner.arch == 'X64'
         run: cargo xtask test-windows
-      # The other tests need CUDA.
+      # Only the unit tests run on arm64 Windows, because the other tests need CUDA.
       - if: runner.os == 'Windows' && runner.arch == 'ARM64'
         run: cargo test --workspace --lib --locked
 
@@ -99,7 +100,7 @@ jobs:
           - { runner: macos-15-intel, project: examples/metal, options: --accelerator metal --repair --reproducible }
     defaults:
       run:
-        # On Windows this is an ordinary prompt, which Git's bash is not.
+        # On Windows, PowerShell has the environment of an ordinary user's prompt, and Git's bash does not.
         shell: pwsh
     env:
       PROJECT: ${{ matrix.project }}
@@ -118,7 +119,7 @@ jobs:
             ~/.cargo/registry
             target
           key: wheel-${{ matrix.runner }}-${{ hashFiles('rust-toolchain.toml', 'Cargo.lock') }}
-      # Objects are left out, so that every run meets the real compilers.
+      # The object cache is not kept, so that every run really compiles.
       - name: Cache gpuwheel's toolkits
         uses: actions/cache@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
         with:

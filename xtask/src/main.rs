@@ -1,95 +1,54 @@
 //! `cargo xtask`: every gpuwheel task, and this repository's chores.
+//!
+//! The chores' code is in `crates/chores`, which Cargo compiles only when a chore is asked for.
+//! A user who wants a wheel therefore compiles nothing but gpuwheel.
 
-#[cfg(target_os = "linux")]
-mod acceptance;
-#[cfg(target_os = "linux")]
-mod bench;
-mod cargo_messages;
-mod check_targets;
-mod ci;
-mod cross;
-mod dist;
-mod generate;
-#[cfg(target_os = "linux")]
-mod gpuwheel_command;
-#[cfg(target_os = "linux")]
-mod procfs;
-#[cfg(target_os = "linux")]
-mod selection;
-mod test_windows;
+#![forbid(unsafe_code)]
 
-use std::process::ExitCode;
+use std::{
+    env, io,
+    path::Path,
+    process::{Command, ExitCode},
+};
 
-use anyhow::Result;
-use camino::Utf8PathBuf;
-use clap::Subcommand;
-use xshell::Shell;
-
-/// This repository's chores, and then every gpuwheel task
-#[derive(Subcommand)]
-enum Chore {
-    /// Check format and lints, and run all tests
-    Ci,
-    /// Type-check and lint for Windows and macOS
-    CheckTargets,
-    /// Run the tests as Windows programs: natively, or on Linux under Wine
-    TestWindows {
-        /// Arguments for `cargo test`
-        #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
-        args: Vec<String>,
-    },
-    /// Refresh the JSON schema and the generated part of the reference
-    Generate,
-    /// Make gpuwheel's own wheel and release archive for this system, with checksums
-    Dist {
-        /// Where they go
-        #[arg(long, short, value_name = "DIR", default_value = "dist")]
-        out: Utf8PathBuf,
-    },
-    /// Measure the speed and memory targets
-    Bench {
-        /// Run only these measurements
-        names: Vec<String>,
-    },
-    /// Run the slow checks, such as builds of published packages, which take hours
-    Acceptance {
-        /// Run only these checks
-        names: Vec<String>,
-    },
-}
+use xtask::Chore;
 
 fn main() -> ExitCode {
-    gpuwheel::main_with(|chore| match run(chore) {
-        Ok(()) => ExitCode::SUCCESS,
+    gpuwheel::main_with(|_: Chore| match run_chore() {
+        Ok(exit_code) => exit_code,
         Err(error) => {
-            eprintln!("error: {error:#}");
+            eprintln!("error: cannot start the chores with Cargo: {error}");
             ExitCode::FAILURE
         }
     })
 }
 
-fn run(chore: Chore) -> Result<()> {
-    let shell = Shell::new()?;
-    shell.change_dir(gpuwheel_devkit::repository());
-    match chore {
-        Chore::Ci => ci::run(&shell),
-        Chore::CheckTargets => check_targets::run(&shell),
-        Chore::TestWindows { args } => test_windows::run(&shell, &args),
-        Chore::Generate => generate::run(&shell),
-        Chore::Dist { out } => {
-            dist::run(&shell, &camino::absolute_utf8(out)?)?
-                .files()
-                .iter()
-                .for_each(|path| println!("{path}"));
-            Ok(())
-        }
-        #[cfg(target_os = "linux")]
-        Chore::Bench { names } => bench::run(&shell, &names),
-        #[cfg(target_os = "linux")]
-        Chore::Acceptance { names } => acceptance::run(&shell, &names),
-        #[cfg(not(target_os = "linux"))]
-        Chore::Bench { .. } | Chore::Acceptance { .. } => {
-            anyhow::bail!("this chore measures Linux builds through /proc, so it runs only on Linux")
-        }
-    }
+/// Compiles `gpuwheel-chores` and runs it with this program's arguments.
+fn run_chore() -> io::Result<ExitCode> {
+    // Naming the manifest keeps the current folder, against which `dist --out` is resolved.
+    let workspace_manifest = Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("Cargo.toml");
+
+    let mut cargo = Command::new("cargo");
+    cargo.args(["run", "--locked", "--package", "gpuwheel-chores"]);
+    cargo.arg("--manifest-path").arg(workspace_manifest);
+    cargo.arg("--");
+    cargo.arg("--xtask").arg(env::current_exe()?);
+    cargo.args(env::args_os().skip(1));
+    hand_over_to(cargo)
+}
+
+/// Replaces this process with `command`, so that a signal sent to xtask reaches the chore.
+#[cfg(unix)]
+fn hand_over_to(mut command: Command) -> io::Result<ExitCode> {
+    use std::os::unix::process::CommandExt;
+
+    // `exec` returns only if it fails.
+    Err(command.exec())
+}
+
+/// Runs `command` and returns its exit code, because Windows cannot replace a process.
+#[cfg(not(unix))]
+fn hand_over_to(mut command: Command) -> io::Result<ExitCode> {
+    let exit_code = command.status()?.code().and_then(|code| u8::try_from(code).ok());
+    Ok(exit_code.map_or(ExitCode::FAILURE, ExitCode::from))
 }

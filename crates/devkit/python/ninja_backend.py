@@ -1,12 +1,13 @@
-"""A backend that has Ninja compile every .cu file, MAX_JOBS at a time, into one library."""
+"""A build backend that compiles every .cu file into one library with Ninja, MAX_JOBS at a time."""
 
 import os
 import subprocess
 import zipfile
 from pathlib import Path
 
-WHEEL = "workload-1.0-py3-none-linux_x86_64.whl"
-RULES = """
+WHEEL_NAME = "workload-1.0-py3-none-linux_x86_64.whl"
+LIBRARY = "build/kernels.so"
+NINJA_RULES = """
 rule compile
   command = nvcc -c -Xcompiler -fPIC $in -o $out
 rule link
@@ -14,13 +15,23 @@ rule link
 """
 
 
+def write_ninja_file() -> None:
+    statements = []
+    object_files = []
+    for source in sorted(Path().glob("*.cu")):
+        object_file = f"build/{source.stem}.o"
+        statements.append(f"build {object_file}: compile {source}\n")
+        object_files.append(object_file)
+    statements.append(f"build {LIBRARY}: link {' '.join(object_files)}\n")
+
+    Path("build.ninja").write_text(NINJA_RULES + "".join(statements))
+
+
 def build_wheel(directory: str, settings: object = None) -> str:
-    objects = {f"build/{source.stem}.o": source for source in sorted(Path().glob("*.cu"))}
-    steps = [f"build {output}: compile {source}\n" for output, source in objects.items()]
-    steps.append(f"build build/kernels.so: link {' '.join(objects)}\n")
-    Path("build.ninja").write_text(RULES + "".join(steps))
+    write_ninja_file()
     subprocess.run(["ninja", "-j", os.environ["MAX_JOBS"]], check=True)
-    with zipfile.ZipFile(Path(directory, WHEEL), "w") as wheel:
-        wheel.write("build/kernels.so", "kernels.so")
+
+    with zipfile.ZipFile(Path(directory, WHEEL_NAME), "w") as wheel:
+        wheel.write(LIBRARY, "kernels.so")
         wheel.writestr("workload-1.0.dist-info/WHEEL", "Tag: py3-none-linux_x86_64\n")
-    return WHEEL
+    return WHEEL_NAME

@@ -1,20 +1,26 @@
-//! Projects whose files need a chosen amount of memory from the real nvcc.
+//! Generates CUDA files and projects that make the real nvcc use a chosen amount of memory.
+//!
+//! The memory is used by `cicc`, the part of nvcc that compiles device code.
 
 use anyhow::Result;
 use camino::Utf8Path;
 
-/// `cicc` takes about this much with no work, and one more MiB for this many instances of a template.
-const BASE_MIB: u64 = 90;
-const INSTANCES_A_MIB: u64 = 49;
+/// `cicc` uses about this much memory on an empty file.
+const CICC_BASE_MIB: u64 = 90;
+/// `cicc` uses one more MiB for this many leaves of the tree of templates.
+const LEAVES_PER_MIB: u64 = 49;
 
-/// A kernel whose `cicc` instantiates a binary tree of types until it holds about `mib`.
+/// Returns the source of a kernel called `name`, for which `cicc` needs about `mib` MiB.
 pub fn kernel(name: &str, mib: u64) -> String {
     format!("{}__global__ void {name}(int* x) {{ *x = 1; }}\n", ballast(mib))
 }
 
-/// That tree alone, for any vendor's device pass. clang needs less for it than `cicc` does.
+/// Returns C++ code whose only effect is to make `cicc` use about `mib` MiB.
+///
+/// The code instantiates a large binary tree of templates. It also works in the device pass of hipcc and
+/// icpx, though clang needs less memory for it.
 pub fn ballast(mib: u64) -> String {
-    let leaves = mib.saturating_sub(BASE_MIB) * INSTANCES_A_MIB + 1;
+    let leaves = mib.saturating_sub(CICC_BASE_MIB) * LEAVES_PER_MIB + 1;
     format!(
         "#if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__) || defined(__SYCL_DEVICE_ONLY__)
 template <int First, int Count> struct Tree {{
@@ -27,16 +33,22 @@ static_assert(Tree<0, {leaves}>::leaves == {leaves}, \"\");
     )
 }
 
-/// Writes a Ninja project with a file for each name and size.
-pub fn write_project(dir: &Utf8Path, name: &str, files: &[(String, u64)]) -> Result<()> {
+/// Writes a project that Ninja builds. `kernels` gives the name of each `.cu` file and the MiB that it needs.
+pub fn write_project(dir: &Utf8Path, project_name: &str, kernels: &[(String, u64)]) -> Result<()> {
+    let pyproject = format!(
+        "[build-system]\n\
+         requires = ['ninja']\n\
+         build-backend = 'backend'\n\
+         backend-path = ['.']\n\
+         [project]\n\
+         name = '{project_name}'\n"
+    );
     fs_err::create_dir_all(dir)?;
-    let backend = "requires = ['ninja']\nbuild-backend = 'backend'\nbackend-path = ['.']";
-    fs_err::write(
-        dir.join("pyproject.toml"),
-        format!("[build-system]\n{backend}\n[project]\nname = '{name}'\n"),
-    )?;
+    fs_err::write(dir.join("pyproject.toml"), pyproject)?;
     fs_err::write(dir.join("backend.py"), include_str!("../python/ninja_backend.py"))?;
-    Ok(files
-        .iter()
-        .try_for_each(|(file, mib)| fs_err::write(dir.join(format!("{file}.cu")), kernel(file, *mib)))?)
+
+    for (name, mib) in kernels {
+        fs_err::write(dir.join(format!("{name}.cu")), kernel(name, *mib))?;
+    }
+    Ok(())
 }

@@ -1,67 +1,99 @@
-//! Turns a stream into lines of a bounded length. UTF-16 becomes UTF-8, and other encodings stay
-//! as they are, since the phrases that matter in them are ASCII.
+//! Turns a byte stream into lines of bounded length.
+//!
+//! UTF-16 is converted to UTF-8. Other encodings are left as they are, since the phrases that matter
+//! in them are ASCII.
 
 use std::io::{self, Read};
 
 const CHUNK_BYTES: usize = 64 * 1024;
-const SNIFFED_BYTES: usize = 512;
-/// A longer line arrives in pieces, as if it had been wrapped.
-const LONGEST_LINE: usize = 16 * 1024;
+/// The encoding is detected from this many bytes at the start of the log.
+const ENCODING_SAMPLE_BYTES: usize = 512;
+/// A longer line is split into pieces, as if it had been wrapped.
+const MAX_LINE_BYTES: usize = 16 * 1024;
+const BYTE_ORDER_MARK: u16 = 0xfeff;
 
-type ReadUnit = fn([u8; 2]) -> u16;
+/// Reads one UTF-16 code unit in a particular byte order.
+type Utf16UnitReader = fn([u8; 2]) -> u16;
 
-pub(crate) fn each_line(mut log: impl Read, mut visit: impl FnMut(&[u8])) -> io::Result<()> {
-    let (mut chunk, mut text) = (Vec::with_capacity(CHUNK_BYTES), Vec::new());
+#[derive(Clone, Copy)]
+enum Encoding {
+    Utf16(Utf16UnitReader),
+    /// UTF-8 or a legacy code page.
+    AsciiCompatible,
+}
+
+/// Reads `log` to its end, and calls `on_line` with each line that is not empty.
+pub(crate) fn read_lines(mut log: impl Read, mut on_line: impl FnMut(&[u8])) -> io::Result<()> {
+    let mut chunk = Vec::with_capacity(CHUNK_BYTES);
+    let mut text = Vec::new();
     let mut encoding = None;
     loop {
         chunk.clear();
-        // Every chunk but the last is full, so none ends inside a UTF-16 unit.
+        // Every chunk but the last is full, so no chunk ends inside a UTF-16 code unit.
         if log.by_ref().take(CHUNK_BYTES as u64).read_to_end(&mut chunk)? == 0 {
-            split(&text, &mut visit);
+            split_lines(&text, &mut on_line);
             return Ok(());
         }
-        match *encoding.get_or_insert_with(|| utf16_order(&chunk)) {
-            Some(read_unit) => append_utf16(&chunk, read_unit, &mut text),
-            // PowerShell's `>>` appends UTF-16 to a file of any encoding.
-            None => {
+
+        match *encoding.get_or_insert_with(|| detect_encoding(&chunk)) {
+            Encoding::Utf16(read_unit) => append_utf16(&chunk, read_unit, &mut text),
+            Encoding::AsciiCompatible => {
+                // PowerShell's `>>` appends UTF-16 to a file of any encoding. Dropping its zero bytes
+                // and its byte order mark recovers the ASCII text.
                 if memchr::memchr(0, &chunk).is_some() {
                     chunk.retain(|byte| !matches!(byte, 0 | 0xfe | 0xff));
                 }
                 text.extend_from_slice(&chunk);
             }
         }
-        let complete = memchr::memrchr2(b'\n', b'\r', &text).map_or(0, |end| end + 1);
-        let taken = text.len() - (text.len() - complete) % LONGEST_LINE;
-        split(&text[..taken], &mut visit);
-        text.drain(..taken);
+
+        // An unfinished line waits for the next chunk, except for its pieces of maximum length.
+        let complete_lines_end = memchr::memrchr2(b'\n', b'\r', &text).map_or(0, |end| end + 1);
+        let waiting_bytes = (text.len() - complete_lines_end) % MAX_LINE_BYTES;
+        let ready_bytes = text.len() - waiting_bytes;
+        split_lines(&text[..ready_bytes], &mut on_line);
+        text.drain(..ready_bytes);
     }
 }
 
-/// A carriage return ends a line too: what a terminal overwrites may be the error.
-pub(crate) fn split(text: &[u8], visit: &mut impl FnMut(&[u8])) {
+/// Calls `on_line` with each line of `text` that is not empty.
+///
+/// A carriage return also ends a line, because the text that a terminal would overwrite may be the error.
+pub(crate) fn split_lines(text: &[u8], on_line: &mut impl FnMut(&[u8])) {
     let mut rest = text;
     while let Some(start) = rest.iter().position(|byte| !matches!(byte, b'\n' | b'\r')) {
-        let piece = &rest[start..rest.len().min(start + LONGEST_LINE)];
+        let piece = &rest[start..rest.len().min(start + MAX_LINE_BYTES)];
         let length = memchr::memchr2(b'\n', b'\r', piece).unwrap_or(piece.len());
-        visit(&piece[..length]);
+        on_line(&piece[..length]);
         rest = &rest[start + length..];
     }
 }
 
-/// Without a byte order mark, UTF-16 shows by the zero beside each ASCII character.
-fn utf16_order(start: &[u8]) -> Option<ReadUnit> {
-    let units = start[..start.len().min(SNIFFED_BYTES)].as_chunks::<2>().0;
-    [u16::from_le_bytes as ReadUnit, u16::from_be_bytes].into_iter().find(|read_unit| {
-        let ascii = units.iter().filter(|&&unit| (1..0x80).contains(&read_unit(unit))).count();
-        units.first().is_some_and(|&unit| read_unit(unit) == 0xfeff) || 4 * ascii > 3 * units.len()
-    })
+/// Recognises UTF-16 by its byte order mark, or else by the zero byte beside each ASCII character.
+fn detect_encoding(first_chunk: &[u8]) -> Encoding {
+    let sample = &first_chunk[..first_chunk.len().min(ENCODING_SAMPLE_BYTES)];
+    let (units, _odd_byte) = sample.as_chunks::<2>();
+
+    for read_unit in [u16::from_le_bytes as Utf16UnitReader, u16::from_be_bytes] {
+        let has_byte_order_mark = units.first().is_some_and(|&unit| read_unit(unit) == BYTE_ORDER_MARK);
+        let ascii_count = units.iter().filter(|&&unit| (1..0x80).contains(&read_unit(unit))).count();
+        let is_mostly_ascii = 4 * ascii_count > 3 * units.len();
+        if has_byte_order_mark || is_mostly_ascii {
+            return Encoding::Utf16(read_unit);
+        }
+    }
+    Encoding::AsciiCompatible
 }
 
-fn append_utf16(bytes: &[u8], read_unit: ReadUnit, text: &mut Vec<u8>) {
-    for character in char::decode_utf16(bytes.as_chunks::<2>().0.iter().map(|&unit| read_unit(unit))) {
-        match character.unwrap_or(char::REPLACEMENT_CHARACTER) {
-            ascii if ascii.is_ascii() => text.push(ascii as u8),
-            other => text.extend_from_slice(other.encode_utf8(&mut [0; 4]).as_bytes()),
+/// Converts the UTF-16 in `bytes` to UTF-8, and appends it to `text`.
+fn append_utf16(bytes: &[u8], read_unit: Utf16UnitReader, text: &mut Vec<u8>) {
+    let (units, _odd_byte) = bytes.as_chunks::<2>();
+    for decoded in char::decode_utf16(units.iter().map(|&unit| read_unit(unit))) {
+        let character = decoded.unwrap_or(char::REPLACEMENT_CHARACTER);
+        if character.is_ascii() {
+            text.push(character as u8);
+        } else {
+            text.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes());
         }
     }
 }

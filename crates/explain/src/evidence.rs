@@ -1,47 +1,70 @@
-//! Picks the few lines that show an error, and makes them fit to print.
+//! Picks the few log lines that show an error, and formats them for printing.
 
-use crate::{page::Page, phrase::Match};
+use crate::{matcher::PhraseMatch, window::LogWindow};
 
-const MOST_LINES: usize = 8;
-const LONGEST_SHOWN: usize = 800;
+const MAX_EVIDENCE_LINES: usize = 8;
+/// A longer line is shortened to this size.
+const MAX_SHOWN_BYTES: usize = 800;
+const MAX_SHOWN_INDENT: usize = MAX_SHOWN_BYTES / 8;
 
-/// The line, those that it wraps into, and what its tool indents below it.
-pub(crate) fn of_error(page: &Page, index: usize, found: &Match) -> Vec<String> {
-    let first = &page.lines[index];
-    let mut lines = vec![shown(page.line(index), found.span.start - first.span.start)];
-    let following = page.lines[index + 1..].iter().take(MOST_LINES - 1).take_while(|line| {
-        let text = &page.text[line.span.clone()];
-        let ends_sentence =
-            line.number == first.number + 1 && text[0].is_ascii_lowercase() && !text.contains(&b':');
-        line.span.start < found.span.end
-            || line.step == first.step && (line.indent > first.indent || ends_sentence)
-    });
-    lines.extend(following.map(|line| {
-        let indent = line.indent.saturating_sub(first.indent).min(LONGEST_SHOWN / 8);
-        " ".repeat(indent) + &shown(&page.text[line.span.clone()], 0)
-    }));
-    lines
-}
+/// Returns the error line at `index`, the lines into which it wraps, and the lines indented below it.
+pub(crate) fn for_error(window: &LogWindow, index: usize, found: &PhraseMatch) -> Vec<String> {
+    let error_line = &window.lines[index];
+    let match_offset = found.span.start - error_line.span.start;
+    let mut evidence = vec![format_line(window.line_text(index), match_offset)];
 
-/// A program that Python ran gave its reason before the traceback, whose frames would push it out of sight.
-pub(crate) fn of_ending(page: &Page, index: usize, before_traceback: &[String]) -> Vec<String> {
-    let line = page.line(index);
-    if before_traceback.is_empty() || !line.starts_with(b"subprocess.CalledProcessError") {
-        return leading_up_to(page, index);
+    for line in window.lines[index + 1..].iter().take(MAX_EVIDENCE_LINES - 1) {
+        let text = &window.text[line.span.clone()];
+        let is_part_of_match = line.span.start < found.span.end;
+        let is_indented = line.indent > error_line.indent;
+        let continues_sentence =
+            line.number == error_line.number + 1 && text[0].is_ascii_lowercase() && !text.contains(&b':');
+        let belongs_to_error =
+            is_part_of_match || (line.step == error_line.step && (is_indented || continues_sentence));
+        if !belongs_to_error {
+            break;
+        }
+
+        let indent = line.indent.saturating_sub(error_line.indent).min(MAX_SHOWN_INDENT);
+        evidence.push(" ".repeat(indent) + &format_line(text, 0));
     }
-    let kept = &before_traceback[before_traceback.len().saturating_sub(MOST_LINES - 1)..];
-    [kept, &[shown(line, 0)]].concat()
+    evidence
 }
 
-pub(crate) fn leading_up_to(page: &Page, last: usize) -> Vec<String> {
-    ((last + 1).saturating_sub(MOST_LINES)..=last).map(|index| shown(page.line(index), 0)).collect()
+/// Returns the lines that lead up to the failure summary at `index`.
+///
+/// When Python reports that a subprocess failed, the subprocess printed its reason before Python's
+/// traceback. The frames would push that reason out of sight, so they are left out.
+pub(crate) fn for_failure_summary(
+    window: &LogWindow,
+    index: usize,
+    lines_before_traceback: &[String],
+) -> Vec<String> {
+    let summary = window.line_text(index);
+    if lines_before_traceback.is_empty() || !summary.starts_with(b"subprocess.CalledProcessError") {
+        return lines_ending_at(window, index);
+    }
+
+    let first_kept = lines_before_traceback.len().saturating_sub(MAX_EVIDENCE_LINES - 1);
+    let mut evidence = lines_before_traceback[first_kept..].to_vec();
+    evidence.push(format_line(summary, 0));
+    evidence
 }
 
-/// A long line is cut down to the part around `focus`.
-pub(crate) fn shown(line: &[u8], focus: usize) -> String {
-    let start = focus.saturating_sub(LONGEST_SHOWN / 2).min(line.len().saturating_sub(LONGEST_SHOWN));
-    let end = line.len().min(start + LONGEST_SHOWN);
+/// Returns the line at `last_index` and the few lines before it.
+pub(crate) fn lines_ending_at(window: &LogWindow, last_index: usize) -> Vec<String> {
+    let first_index = (last_index + 1).saturating_sub(MAX_EVIDENCE_LINES);
+    (first_index..=last_index).map(|index| format_line(window.line_text(index), 0)).collect()
+}
+
+/// Makes a line printable. A long line is shortened to the part around the byte at `focus_offset`.
+pub(crate) fn format_line(line: &[u8], focus_offset: usize) -> String {
+    let latest_start = line.len().saturating_sub(MAX_SHOWN_BYTES);
+    let start = focus_offset.saturating_sub(MAX_SHOWN_BYTES / 2).min(latest_start);
+    let end = line.len().min(start + MAX_SHOWN_BYTES);
+
     let text = String::from_utf8_lossy(&line[start..end]).replace(char::is_control, " ");
-    let ellipsis = |is_cut| if is_cut { "…" } else { "" };
-    format!("{}{text}{}", ellipsis(start > 0), ellipsis(end < line.len()))
+    let leading_ellipsis = if start > 0 { "…" } else { "" };
+    let trailing_ellipsis = if end < line.len() { "…" } else { "" };
+    format!("{leading_ellipsis}{text}{trailing_ellipsis}")
 }

@@ -1,44 +1,47 @@
-//! Finds the first real error in a log, and its cause. Memory does not grow with the log.
+//! Finds the first real error in a build log, and its cause. Memory use does not grow with the log.
 //!
-//! Bytes become lines (`decode`), which lose their decorations (`clean`, `prefix`) and gather in a
-//! `page`. The `index` finds the phrases of `data/` there, `reading` decides what each line says,
-//! and `verdict` weighs that against the lines before.
+//! A log passes through these modules in order:
+//!
+//! 1. `decode` turns bytes into lines.
+//! 2. `clean` and `prefix` remove colours, timestamps and similar additions from each line.
+//! 3. `window` collects the lines in a buffer of bounded size.
+//! 4. `index` finds the places in that buffer where a phrase from `data/` may start.
+//! 5. `classifier` matches the phrases there, and decides whether each line is an error, a warning
+//!    or a sign of progress.
+//! 6. `selector` chooses the one error that made the build fail.
 
+#![forbid(unsafe_code)]
+
+mod classifier;
 mod clean;
-mod death;
+mod compiler_output;
 mod decode;
 mod evidence;
+mod explanation;
 mod index;
-mod notation;
-mod page;
-mod patterns;
+mod matcher;
 mod phrase;
+mod phrase_syntax;
 mod prefix;
-mod reading;
+mod quoted_source;
+mod rules;
 mod scanner;
-mod verdict;
+mod selector;
+mod signs;
+mod window;
 
 use std::io::{self, Read};
 
-pub use death::{Death, death_in, is_a_reason};
-use gpuwheel_model::Cause;
-pub use scanner::Scanner;
+pub use compiler_output::{MemoryFailure, find_memory_failure, is_compiler_error};
+pub use explanation::Explanation;
+pub use scanner::LogScanner;
 
-#[derive(Debug, Default, PartialEq)]
-pub struct Explanation {
-    pub cause: Option<Cause>,
-    /// Empty when the log shows no failure.
-    pub evidence: Vec<String>,
-    /// Some failures have one although they have no cause.
-    pub remedy: Option<&'static str>,
-    /// The header, library or Python module that is missing.
-    pub missing: Option<String>,
-}
-
-/// Reads any tool's log, in any encoding, to its end.
-// Not generic, so that its loops get this crate's optimisation and not the caller's.
+/// Reads a log to its end and explains the failure in it. The log may come from any tool and have
+/// any encoding.
+// This function is not generic, so that its loops are compiled at this crate's optimisation level
+// and not at the caller's.
 pub fn explain(log: &mut dyn Read) -> io::Result<Explanation> {
-    let mut scanner = Scanner::default();
-    decode::each_line(log, |line| scanner.read_bytes(line))?;
+    let mut scanner = LogScanner::default();
+    decode::read_lines(log, |line| scanner.read_line_bytes(line))?;
     Ok(scanner.finish())
 }

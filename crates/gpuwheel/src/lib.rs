@@ -3,26 +3,34 @@
 //! The whole offered interface is two entry points. With [`main`], any program becomes the `gpuwheel`
 //! command, and [`main_with`] puts the program's own subcommands beside the tasks.
 
-mod cli;
-mod output;
-mod session;
-mod tasks;
+#![forbid(unsafe_code)]
 
-use std::process::{ExitCode, Termination};
+mod cli;
+mod image_name;
+mod output;
+mod tasks;
+mod workflow_jobs;
+
+use std::{
+    process::{ExitCode, Termination},
+    rc::Rc,
+};
 
 use clap::ArgMatches;
-use gpuwheel_host::Variables;
-use gpuwheel_model::{Cause, Failure};
+use gpuwheel_build::Context;
+use gpuwheel_host::Env;
+use gpuwheel_model::Cause;
 
 use crate::{
-    cli::{Invocation, NoSubcommands, Task},
+    cli::{Invocation, NoSubcommands, OutputArgs, Task},
     output::Console,
+    tasks::TaskError,
 };
 
 /// Runs the task that the process's arguments name, and returns its exit code.
 ///
 /// Call it before doing anything else: during a build, copies of the calling
-/// program stand in for the compilers, and this is where they do their work.
+/// program take the place of the compilers, and this is where they do their work.
 ///
 /// ```no_run
 /// fn main() -> std::process::ExitCode {
@@ -36,7 +44,7 @@ pub fn main() -> ExitCode {
 /// As [`main`], but if the arguments name one of the clap 4 subcommands `C`, calls `run` with it.
 ///
 /// `run` may return whatever a `main` function may. A subcommand hides the task of the same name.
-/// Do the program's own setting up inside `run`, which the compilers' stand-ins never reach.
+/// Do the program's own setting up inside `run`, which is never reached in a copy that acts as a compiler.
 ///
 /// ```no_run
 /// #[derive(clap::Subcommand)]
@@ -52,14 +60,12 @@ pub fn main() -> ExitCode {
 /// }
 /// ```
 pub fn main_with<C: clap::Subcommand, T: Termination>(run: impl FnOnce(C) -> T) -> ExitCode {
-    if let Some(code) = gpuwheel_run::launcher::run_if_launcher() {
-        return code;
+    if let Some(code) = gpuwheel_compile::launcher::run_if_launcher() {
+        return launcher_exit_code(code);
     }
     match cli::parse() {
-        Ok(Invocation::Task { task, output, matches }) => {
-            run_task(*task, &matches, &Console::new(output, &Variables::of_process()))
-        }
-        Ok(Invocation::Adopters(subcommand)) => run(subcommand).report(),
+        Ok(Invocation::Task { task, output, matches }) => run_task(*task, output, &matches),
+        Ok(Invocation::OwnSubcommand(subcommand)) => run(subcommand).report(),
         Err(error) => {
             output::print_usage(&error);
             ExitCode::from(error.exit_code() as u8)
@@ -67,27 +73,35 @@ pub fn main_with<C: clap::Subcommand, T: Termination>(run: impl FnOnce(C) -> T) 
     }
 }
 
-fn run_task(task: Task, matches: &ArgMatches, console: &Console) -> ExitCode {
-    let Err(error) = tasks::run(task, console) else { return ExitCode::SUCCESS };
-    // Ctrl-C also reaches the tools being asked, whose failure is then no news.
-    let mut failure = gpuwheel_run::interrupt::check_signals().err().unwrap_or_else(|| as_failure(error));
-    if [Cause::BadUsage, Cause::MissingTool].contains(&failure.cause) {
-        failure.message += &cli::values::hint(matches, &failure.message).unwrap_or_default();
+fn run_task(task: Task, options: OutputArgs, matches: &ArgMatches) -> ExitCode {
+    let env = Env::from_process();
+    let secrets = output::secrets_of_process(&env);
+    let console = Rc::new(Console::new(options, &env, secrets.clone()));
+    let context = Context::new(console.clone(), secrets, env);
+
+    let (mut failure, partial_result) = match tasks::run(task, &context, &console) {
+        Ok(()) => return ExitCode::SUCCESS,
+        Err(TaskError::AlreadyReported(code)) => return ExitCode::from(code),
+        Err(TaskError::Failed { failure, partial_result }) => (*failure, partial_result),
+    };
+    // Ctrl-C also reaches the tools that were running, so their failure is then beside the point.
+    if let Err(interrupted) = context.cancel.check_interrupted() {
+        failure = interrupted;
     }
-    console.fail(&failure);
+    if matches!(failure.cause, Cause::BadUsage | Cause::MissingTool)
+        && let Some(hint) = cli::suggested_values::hint_for(matches, &failure.message)
+    {
+        failure.message += &hint;
+    }
+    console.fail(&failure, partial_result, context.log_path());
     ExitCode::from(failure.exit as u8)
 }
 
-/// What is not a planned failure is a file or process operation that went wrong.
-fn as_failure(error: anyhow::Error) -> Failure {
-    error.downcast().unwrap_or_else(|error| {
-        let (cause, remedy) = match gpuwheel_model::is_disk_full(error.chain()) {
-            true => (
-                Cause::DiskFull,
-                "Free some space, or point the temporary folder and --cache-dir at a larger volume.",
-            ),
-            false => (Cause::IoError, "Check that the path exists and that you may use it."),
-        };
-        Failure::new(cause, format!("{error:#}"), remedy)
-    })
+/// The launcher passes on its compiler's exit code.
+fn launcher_exit_code(code: i32) -> ExitCode {
+    match u8::try_from(code) {
+        Ok(code) => ExitCode::from(code),
+        // On Windows a crashed compiler has a 32-bit code, which stable Rust cannot return from `main`.
+        Err(_) => std::process::exit(code),
+    }
 }

@@ -1,3 +1,5 @@
+//! The `gpuwheel` executable. It corrects PATH for `uvx`, and leaves all else to the library.
+
 mod uvx;
 
 fn main() -> std::process::ExitCode {

@@ -1,17 +1,27 @@
-//! `uvx` puts its throwaway environment first on PATH, where its Python would hide the user's own, and their torch.
+//! Corrects PATH when gpuwheel is started by `uvx`.
+//!
+//! `uvx` puts its temporary environment first on PATH. That environment's Python would then hide the
+//! user's own Python, and the torch that is installed in it.
 
 use std::{env, ffi::OsString};
 
-use gpuwheel_provision::is_in_uvs_cache;
+use gpuwheel_provision::is_in_uv_cache;
 
-/// PATH with that environment last, where it still serves a machine that has no other Python.
+/// Returns PATH with uvx's environment moved to the end, or `None` if uvx did not start this process.
+///
+/// The environment stays on PATH because the machine may have no other Python.
 pub(crate) fn corrected_path() -> Option<OsString> {
-    let mut folders = Vec::from_iter(env::split_paths(&env::var_os("UV").and(env::var_os("PATH"))?));
-    let (first, program) = (folders.first()?, env::current_exe().ok()?);
-    let is_own = same_file::is_same_file(first, program.parent()?).ok()?;
-    if !is_own || !is_in_uvs_cache(first.parent()?) {
+    // uv sets this variable for every program that it starts.
+    env::var_os("UV")?;
+
+    let mut path_dirs: Vec<_> = env::split_paths(&env::var_os("PATH")?).collect();
+    let first_dir = path_dirs.first()?;
+    let executable = env::current_exe().ok()?;
+    let holds_this_executable = same_file::is_same_file(first_dir, executable.parent()?).ok()?;
+    if !holds_this_executable || !is_in_uv_cache(first_dir.parent()?) {
         return None;
     }
-    folders.rotate_left(1);
-    env::join_paths(folders).ok()
+
+    path_dirs.rotate_left(1);
+    env::join_paths(path_dirs).ok()
 }

@@ -1,45 +1,63 @@
 //! The `explain` command, on every system.
 
+use insta::assert_snapshot;
 use serde_json::{Value, json};
 
+/// A linker error, as Docker's build log shows it.
 const LOG: &str =
     "#9 4.210 /usr/bin/ld: cannot find -lcublas\n#9 4.211 collect2: error: ld returned 1 exit status\n";
 
-/// The exit code and standard output, in a folder whose `build.log` holds `LOG`.
-fn explain(args: &[&str], input: &str) -> (i32, String) {
+/// Runs `gpuwheel explain` in a folder whose `build.log` holds `LOG`, checks its exit code, and returns its stdout.
+#[track_caller]
+fn explain(args: &str, stdin: &str, exit_code: i32) -> String {
     let dir = tempfile::tempdir().unwrap();
     fs_err::write(dir.path().join("build.log"), LOG).unwrap();
-    let command = duct::cmd(env!("CARGO_BIN_EXE_gpuwheel"), [&["explain"], args].concat()).dir(dir.path());
-    let output = command.stdin_bytes(input).stdout_capture().stderr_null().unchecked().run().unwrap();
-    (output.status.code().unwrap(), String::from_utf8(output.stdout).unwrap())
+
+    let all_args = format!("explain {args}");
+    let command = duct::cmd(env!("CARGO_BIN_EXE_gpuwheel"), all_args.split_whitespace()).dir(dir.path());
+    let output = command.stdin_bytes(stdin).stdout_capture().stderr_null().unchecked().run().unwrap();
+
+    assert_eq!(output.status.code(), Some(exit_code), "{all_args}");
+    String::from_utf8(output.stdout).unwrap()
 }
 
-fn as_json(args: &[&str], input: &str) -> (i32, Value) {
-    let (code, text) = explain(&[args, &["--json"]].concat(), input);
-    (code, serde_json::from_str(&text).unwrap())
+#[track_caller]
+fn explain_as_json(args: &str, stdin: &str, exit_code: i32) -> Value {
+    serde_json::from_str(&explain(&format!("{args} --json"), stdin, exit_code)).unwrap()
 }
 
 #[test]
 fn reads_a_file_or_standard_input() {
-    for (args, input) in [(&["build.log"][..], ""), (&["-"], LOG), (&[], LOG)] {
-        let (code, found) = as_json(args, input);
-        assert_eq!((code, &found["cause"]), (0, &json!("missing-library")), "{args:?}");
-        assert_eq!(found["evidence"], json!(["/usr/bin/ld: cannot find -lcublas"]));
-        assert!(found["remedy"].as_str().unwrap().contains("LIBRARY_PATH"));
+    let from_file = explain_as_json("build.log", "", 0);
+
+    assert_snapshot!(format!("{from_file:#}"), @r#"
+    {
+      "cause": "missing-library",
+      "evidence": [
+        "/usr/bin/ld: cannot find -lcublas"
+      ],
+      "remedy": "Install this library's development package, or add its folder to LIBRARY_PATH (LIB on Windows).",
+      "schema": 1
     }
+    "#);
+    assert_eq!(explain_as_json("-", LOG, 0), from_file);
+    assert_eq!(explain_as_json("", LOG, 0), from_file);
 }
 
 #[test]
-fn an_unknown_cause_is_null_and_no_failure() {
-    assert_eq!(as_json(&[], ""), (0, json!({ "schema": 1, "cause": null, "evidence": [], "remedy": null })));
+fn unknown_cause_is_null_and_not_a_failure() {
+    assert_eq!(
+        explain_as_json("", "", 0),
+        json!({ "schema": 1, "cause": null, "evidence": [], "remedy": null })
+    );
+
     let error = "a.cpp:1:2: error: expected ';'";
-    assert_eq!(explain(&[], error), (0, format!("   cause unknown\nevidence {error}\n")));
+    assert_eq!(explain("", error, 0), format!("   cause unknown\nevidence {error}\n"));
 }
 
 #[test]
-fn a_log_that_cannot_be_read_is_bad_input() {
+fn log_that_cannot_be_read_is_bad_input() {
     for path in ["absent.log", "."] {
-        let (code, found) = as_json(&[path], "");
-        assert_eq!((code, &found["error"]["cause"]), (2, &json!("bad-input")), "{path}");
+        assert_eq!(explain_as_json(path, "", 2)["error"]["cause"], "bad-input", "{path}");
     }
 }

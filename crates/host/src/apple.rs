@@ -1,104 +1,137 @@
-//! Xcode and the Command Line Tools: their compiler, SDK and Metal compiler.
+//! Probes Apple's developer tools, which are Xcode and the Command Line Tools.
+
+use std::fmt;
 
 use camino::{Utf8Path, Utf8PathBuf};
 use gpuwheel_model::Version;
 use serde::{Deserialize, Serialize};
 
-use crate::{FoundBy, Variables, ask};
+use crate::{
+    Env, FoundBy, ProbeError,
+    probe::{last_line, run_probe_with_input},
+    run_probe,
+};
 
-const SHADER: &str =
+/// A small shader that shows whether the Metal compiler works.
+const TEST_SHADER: &str =
     "#include <metal_stdlib>\nkernel void trial(device float* x [[buffer(0)]]) { *x = 1; }\n";
 
+/// The version of macOS and the developer tools of a Mac.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct AppleFacts {
-    /// Of macOS.
+    /// The version of macOS.
     pub version: Version,
-    /// The selected one first.
+    /// The working developer tools. Those that the user has selected come first.
     #[serde(default)]
     pub developer_tools: Vec<DeveloperTools>,
-    /// Why others do not work, such as a licence that is not yet accepted.
+    /// Why other developer tools do not work, such as a licence that has not been accepted.
     #[serde(default)]
     pub problems: Vec<String>,
 }
 
+/// A working installation of Xcode or of the Command Line Tools.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct DeveloperTools {
-    /// A value for `DEVELOPER_DIR`.
+    /// The value of `DEVELOPER_DIR` that selects these tools.
     pub dir: Utf8PathBuf,
     pub found_by: FoundBy,
+    /// The C++ compiler.
     pub cxx: Utf8PathBuf,
+    /// The folder of the macOS SDK.
     pub sdk: Utf8PathBuf,
     pub sdk_version: Version,
-    /// Why no shader can be compiled, if none can.
+    /// Why these tools cannot compile Metal shaders, or `None` if they can.
     #[serde(default)]
     pub metal_problem: Option<String>,
 }
 
 impl DeveloperTools {
+    /// Whether these tools are Xcode rather than the Command Line Tools.
     pub fn is_xcode(&self) -> bool {
         self.dir.as_str().contains(".app")
     }
 
-    fn probe(dir: &Utf8Path, found_by: &FoundBy, variables: &Variables) -> Result<Self, String> {
-        let mut variables = variables.clone();
-        variables.set("DEVELOPER_DIR", dir);
-        let xcrun = variables.which("xcrun").ok_or("xcrun is not on PATH")?;
-        let ask_xcrun = |args: &[&str], input| {
-            let answer = ask::ask_with(&xcrun, &[&["--sdk", "macosx"], args].concat(), input, &variables)?;
-            // Warnings come first.
-            Ok::<_, String>(answer.trim().lines().last().unwrap_or_default().to_owned())
-        };
-        let sdk_version = ask_xcrun(&["--show-sdk-version"], "")?;
-        Ok(Self {
-            dir: dir.to_owned(),
-            found_by: found_by.clone(),
-            cxx: ask_xcrun(&["--find", "clang++"], "")?.into(),
-            sdk: ask_xcrun(&["--show-sdk-path"], "")?.into(),
-            sdk_version: Version::find_in(&sdk_version).ok_or("its SDK has no version")?,
-            // Xcode 26 has a `metal` that only says how to download the real one.
-            metal_problem: ask_xcrun(&["metal", "-x", "metal", "-c", "-", "-o", "/dev/null"], SHADER).err(),
-        })
+    fn probe(dir: &Utf8Path, found_by: FoundBy, env: &Env) -> Result<Self, ProbeError> {
+        let mut env = env.clone();
+        env.set("DEVELOPER_DIR", dir);
+        let xcrun = env.which("xcrun").ok_or_else(|| ProbeError::new("xcrun is not on PATH"))?;
+
+        let sdk_version = run_xcrun(&xcrun, &["--show-sdk-version"], "", &env)?;
+        let cxx = run_xcrun(&xcrun, &["--find", "clang++"], "", &env)?.into();
+        let sdk = run_xcrun(&xcrun, &["--show-sdk-path"], "", &env)?.into();
+        let sdk_version =
+            Version::find_in(&sdk_version).ok_or_else(|| ProbeError::new("its SDK has no version"))?;
+
+        // Finding `metal` is not enough: the one in Xcode 26 only says how to download the real compiler.
+        let compile_args = ["metal", "-x", "metal", "-c", "-", "-o", "/dev/null"];
+        let metal_error = run_xcrun(&xcrun, &compile_args, TEST_SHADER, &env).err();
+        let metal_problem = metal_error.map(|error| error.to_string());
+
+        Ok(Self { dir: dir.to_owned(), found_by, cxx, sdk, sdk_version, metal_problem })
     }
 }
 
-impl std::fmt::Display for DeveloperTools {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+/// Runs xcrun for the macOS SDK. Returns only the last line of its output, because warnings come first.
+fn run_xcrun(xcrun: &Utf8Path, args: &[&str], input: &str, env: &Env) -> Result<String, ProbeError> {
+    let args = [&["--sdk", "macosx"], args].concat();
+    let output = run_probe_with_input(xcrun, &args, input, env)?;
+    Ok(last_line(&output).unwrap_or_default().to_owned())
+}
+
+impl fmt::Display for DeveloperTools {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let name = if self.is_xcode() { "Xcode" } else { "the Command Line Tools" };
-        let metal = if self.metal_problem.is_none() { "a" } else { "no" };
-        write!(f, "{name} at {}, with SDK {} and {metal} Metal compiler", self.dir, self.sdk_version)
+        let metal = if self.metal_problem.is_none() { "a Metal compiler" } else { "no Metal compiler" };
+        write!(f, "{name} at {}, with SDK {} and {metal}", self.dir, self.sdk_version)
     }
 }
 
 impl AppleFacts {
-    pub(crate) fn probe(applications: &Utf8Path, variables: &Variables) -> Option<Self> {
-        let answer = |program, args: &[&str]| ask(&variables.which(program)?, args, variables).ok();
-        let version = Version::find_in(&answer("sw_vers", &["-productVersion"])?)?;
-        // With nothing installed, xcrun would open a dialogue. This only fails.
-        let selected = answer("xcode-select", &["--print-path"]).map(|dir| Utf8PathBuf::from(dir.trim()));
-        let by = variables
-            .get("DEVELOPER_DIR")
-            .map_or(FoundBy::XcodeSelect, |_| FoundBy::Variable("DEVELOPER_DIR".to_owned()));
-        let probe = |dir: &Utf8Path, by| {
-            DeveloperTools::probe(dir, by, variables).map_err(|why| format!("{dir}: {why}"))
-        };
-        let mut answers = Vec::from_iter(selected.iter().map(|dir| probe(dir, &by)));
+    /// Probes this Mac. `applications_dir` is `/Applications`, except in tests.
+    pub(crate) fn probe(applications_dir: &Utf8Path, env: &Env) -> Option<Self> {
+        let version = Version::find_in(&run_from_path("sw_vers", &["-productVersion"], env)?)?;
+        let mut facts = Self { version, developer_tools: Vec::new(), problems: Vec::new() };
 
-        // Installing Xcode leaves the Command Line Tools selected.
-        let standard = applications.join("Xcode.app/Contents/Developer");
-        let is_complete = answers.iter().flatten().any(|it| it.metal_problem.is_none());
-        if !is_complete && standard.is_dir() && selected.as_ref() != Some(&standard) {
-            answers.push(probe(&standard, &FoundBy::StandardFolder));
+        // If no tools are installed, xcode-select simply fails, whereas xcrun would open a dialogue.
+        let selected_dir = run_from_path("xcode-select", &["--print-path"], env)
+            .map(|output| Utf8PathBuf::from(output.trim()));
+        if let Some(dir) = &selected_dir {
+            let found_by = match env.get("DEVELOPER_DIR") {
+                Some(_) => FoundBy::Variable("DEVELOPER_DIR".to_owned()),
+                None => FoundBy::XcodeSelect,
+            };
+            facts.add_developer_tools(dir, found_by, env);
         }
-        let problems = answers.iter().filter_map(|it| it.as_ref().err().cloned()).collect();
-        Some(Self { version, developer_tools: answers.into_iter().flatten().collect(), problems })
+
+        // Installing Xcode leaves the Command Line Tools selected, and they have no Metal compiler.
+        let xcode_dir = applications_dir.join("Xcode.app/Contents/Developer");
+        let has_metal_compiler = facts.developer_tools.iter().any(|tools| tools.metal_problem.is_none());
+        if !has_metal_compiler && xcode_dir.is_dir() && selected_dir.as_ref() != Some(&xcode_dir) {
+            facts.add_developer_tools(&xcode_dir, FoundBy::StandardFolder, env);
+        }
+        Some(facts)
+    }
+
+    /// Probes the tools in `dir`, and records either them or the reason why they do not work.
+    fn add_developer_tools(&mut self, dir: &Utf8Path, found_by: FoundBy, env: &Env) {
+        match DeveloperTools::probe(dir, found_by, env) {
+            Ok(tools) => self.developer_tools.push(tools),
+            Err(error) => self.problems.push(format!("{dir}: {error}")),
+        }
     }
 }
 
-/// Whether the hardware is Apple silicon, also when this program runs under Rosetta.
-pub(crate) fn is_apple_silicon(variables: &Variables) -> bool {
-    cfg!(target_arch = "aarch64")
-        || ask("/usr/sbin/sysctl".into(), &["-n", "hw.optional.arm64"], variables)
-            .is_ok_and(|it| it.trim() == "1")
+fn run_from_path(program_name: &str, args: &[&str], env: &Env) -> Option<String> {
+    run_probe(&env.which(program_name)?, args, env).ok()
+}
+
+/// Whether the hardware is Apple silicon. The answer is right even when this program runs under Rosetta.
+pub(crate) fn is_apple_silicon(env: &Env) -> bool {
+    if cfg!(target_arch = "aarch64") {
+        return true;
+    }
+    run_probe("/usr/sbin/sysctl".into(), &["-n", "hw.optional.arm64"], env)
+        .is_ok_and(|output| output.trim() == "1")
 }
 
 #[cfg(all(test, unix))]
@@ -107,7 +140,7 @@ mod tests {
 
     use super::*;
 
-    const XCRUN: &str = r#"case "$DEVELOPER_DIR $3" in
+    const FAKE_XCRUN: &str = r#"case "$DEVELOPER_DIR $3" in
       *unlicensed*) echo "You have not agreed to the Xcode license agreements." >&2; exit 69 ;;
       *--show-sdk-version) echo "xcrun: warning: 1.2 is stale" >&2; echo 15.2 ;;
       *--show-sdk-path) echo "$DEVELOPER_DIR/SDKs/MacOSX.sdk" ;;
@@ -116,37 +149,62 @@ mod tests {
       *) echo 'xcrun: error: unable to find utility "metal", not a developer tool or in PATH' >&2; exit 72 ;;
     esac"#;
 
-    /// A Mac whose tools answer as Apple's do.
-    fn mac(selected: Option<&str>, has_xcode: bool) -> AppleFacts {
-        let guard = tempfile::tempdir().unwrap();
-        let dir = Utf8Path::from_path(guard.path()).unwrap();
-        let select = selected.map_or("exit 2".to_owned(), |dir| format!("echo {dir}"));
-        for (name, body) in [("sw_vers", "echo 15.6.1"), ("xcode-select", &select), ("xcrun", XCRUN)] {
-            // Written by another process: one of our threads could fork while we hold the file open.
-            let script = format!("#!/bin/sh\n{body}\n");
-            duct::cmd!("tee", dir.join(name)).stdin_bytes(script).stdout_null().run().unwrap();
-            fs_err::set_permissions(dir.join(name), PermissionsExt::from_mode(0o755)).unwrap();
+    /// A Mac made of shell scripts that answer as Apple's tools do.
+    struct FakeMac {
+        /// What `xcode-select --print-path` prints, or `None` if it fails.
+        selected_dir: Option<&'static str>,
+        has_xcode: bool,
+    }
+
+    impl FakeMac {
+        fn probe(&self) -> AppleFacts {
+            let temp_dir = tempfile::tempdir().unwrap();
+            let dir = Utf8Path::from_path(temp_dir.path()).unwrap();
+
+            let xcode_select = match self.selected_dir {
+                Some(selected_dir) => format!("echo {selected_dir}"),
+                None => "exit 2".to_owned(),
+            };
+            write_script(&dir.join("xcode-select"), &xcode_select);
+            write_script(&dir.join("sw_vers"), "echo 15.6.1");
+            write_script(&dir.join("xcrun"), FAKE_XCRUN);
+            if self.has_xcode {
+                fs_err::create_dir_all(dir.join("Xcode.app/Contents/Developer")).unwrap();
+            }
+
+            AppleFacts::probe(dir, &Env::from_iter([("PATH", dir)])).unwrap()
         }
-        if has_xcode {
-            fs_err::create_dir_all(dir.join("Xcode.app/Contents/Developer")).unwrap();
-        }
-        AppleFacts::probe(dir, &[("PATH", dir)].into_iter().collect()).unwrap()
+    }
+
+    /// Another process writes the file. If this one did, another test's thread could fork while the file
+    /// is open for writing, and running the script would then fail.
+    fn write_script(path: &Utf8Path, body: &str) {
+        let script = format!("#!/bin/sh\n{body}\n");
+        duct::cmd!("tee", path).stdin_bytes(script).stdout_null().run().unwrap();
+        fs_err::set_permissions(path, PermissionsExt::from_mode(0o755)).unwrap();
     }
 
     #[test]
     fn an_unselected_xcode_is_found_when_the_selected_tools_lack_metal() {
-        let facts = mac(Some("/Library/Developer/CommandLineTools"), true);
-        let [tools, xcode] = &facts.developer_tools[..] else { panic!("{facts:?}") };
-        assert_eq!((facts.version, tools.sdk_version), (Version::new(15, 6), Version::new(15, 2)));
-        assert_eq!(tools.cxx, "/Library/Developer/CommandLineTools/usr/bin/clang++");
-        assert!(tools.metal_problem.as_ref().unwrap().contains("unable to find utility"));
-        assert!(xcode.is_xcode() && xcode.metal_problem.is_none());
+        let facts =
+            FakeMac { selected_dir: Some("/Library/Developer/CommandLineTools"), has_xcode: true }.probe();
+
+        let [command_line_tools, xcode] = &facts.developer_tools[..] else { panic!("{facts:?}") };
+        assert_eq!(facts.version, Version::new(15, 6));
+        assert_eq!(command_line_tools.sdk_version, Version::new(15, 2));
+        assert_eq!(command_line_tools.cxx, "/Library/Developer/CommandLineTools/usr/bin/clang++");
+        assert!(command_line_tools.metal_problem.as_ref().unwrap().contains("unable to find utility"));
+        assert!(xcode.is_xcode());
+        assert_eq!(xcode.metal_problem, None);
     }
 
     #[test]
     fn missing_or_unlicensed_tools_are_not_listed() {
-        assert!(mac(None, false).developer_tools.is_empty());
-        let facts = mac(Some("/unlicensed.app"), false);
-        assert!(facts.developer_tools.is_empty() && facts.problems[0].contains("not agreed"), "{facts:?}");
+        let without_tools = FakeMac { selected_dir: None, has_xcode: false }.probe();
+        assert!(without_tools.developer_tools.is_empty());
+
+        let unlicensed = FakeMac { selected_dir: Some("/unlicensed.app"), has_xcode: false }.probe();
+        assert!(unlicensed.developer_tools.is_empty(), "{unlicensed:?}");
+        assert!(unlicensed.problems[0].contains("not agreed"), "{unlicensed:?}");
     }
 }

@@ -1,79 +1,109 @@
-//! What a bug report wants to know, beyond the facts that planning uses.
+//! Gathers the facts that help in a bug report but that the planner does not use.
 
 use std::collections::BTreeMap;
 
-use gpuwheel_model::built_in;
+use gpuwheel_model::parse_embedded_toml;
 use serde::{Deserialize, Serialize};
 use sysinfo::{CpuRefreshKind, RefreshKind, System};
 
-use crate::{Host, ask};
+use crate::{
+    Env, Host,
+    python::{Python, parse_last_json_line, run_python_script},
+    run_probe,
+};
 
+/// The commands that list a distribution's packages, each as its name, a space and its version on one line.
+const PACKAGE_LIST_COMMANDS: [(&str, [&str; 3]); 2] = [
+    ("dpkg-query", ["-W", "-f", "${Package} ${Version}\n"]),
+    ("rpm", ["-qa", "--qf", "%{NAME} %{VERSION}\n"]),
+];
+
+/// Details of a machine for a bug report.
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Report {
-    /// The system's name, its kernel and its C library.
+pub struct SystemReport {
+    /// The operating system's name, its kernel and its C library.
     pub system: Vec<String>,
+    /// The CPU's model name.
     pub cpu: String,
-    /// What an imported torch says of itself and of the GPUs, or why it cannot be imported.
+    /// What torch reports about itself and the GPUs, or why it cannot be imported.
     pub torch: BTreeMap<String, String>,
-    /// Those of pip and conda that have to do with torch or a GPU.
+    /// The pip and conda packages that are related to torch or to GPUs.
     pub packages: Vec<String>,
-    /// The distribution's GPU drivers and runtimes.
+    /// The distribution's packages of GPU drivers and runtimes.
     pub system_packages: Vec<String>,
 }
 
+/// The content of `data/report.toml`, which says which packages belong in a report.
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Relevant {
-    python: Vec<String>,
-    system: Vec<String>,
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+struct PackageFilters {
+    python_package_substrings: Vec<String>,
+    system_package_prefixes: Vec<String>,
 }
 
-impl Report {
-    /// Unlike probing, this imports torch, which takes seconds.
+impl SystemReport {
+    /// Gathers the report. Unlike [`Host::probe`], this imports torch, which takes seconds.
     pub fn gather(host: &Host) -> Self {
-        let relevant: Relevant = built_in(include_str!("../data/report.toml"));
-        let mut report = host
-            .python
-            .as_ref()
-            .map(|python| {
-                let answer = ask::ask_with(
-                    &python.executable,
-                    &["-B", "-"],
-                    include_str!("../python/report.py"),
-                    &host.variables,
-                );
-                let unanswered =
-                    |reason| Self { torch: [("import".to_owned(), reason)].into(), ..Self::default() };
-                let read = |answer: String| {
-                    answer.lines().rev().find_map(|line| serde_json::from_str(line).ok()).unwrap_or_default()
-                };
-                answer.map_or_else(unanswered, read)
-            })
-            .unwrap_or_default();
-        let is_among =
-            |line: &str, parts: &[String]| parts.iter().any(|part| line.to_lowercase().contains(part));
-        report.packages.retain(|line| is_among(line, &relevant.python));
-        let installed = [
-            ("dpkg-query", &["-W", "-f", "${Package} ${Version}\n"][..]),
-            ("rpm", &["-qa", "--qf", "%{NAME} %{VERSION}\n"]),
-        ];
-        let installed = installed
-            .iter()
-            .find_map(|(name, args)| ask(&host.variables.which(name)?, args, &host.variables).ok());
-        let is_relevant =
-            |line: &&str| relevant.system.iter().any(|start| line.starts_with(start)) && !line.ends_with(' ');
-        report.system_packages =
-            installed.unwrap_or_default().lines().filter(is_relevant).map(str::to_owned).collect();
-        report.system.splice(
-            ..0,
-            [System::long_os_version(), System::kernel_version().map(|it| format!("kernel {it}"))]
-                .into_iter()
-                .flatten(),
-        );
-        let cpus = System::new_with_specifics(RefreshKind::nothing().with_cpu(CpuRefreshKind::nothing()));
-        report.cpu =
-            cpus.ok().and_then(|it| Some(it.cpus().first()?.brand().trim().to_owned())).unwrap_or_default();
+        let filters: PackageFilters = parse_embedded_toml(include_str!("../data/report.toml"));
+        let mut report = match &host.python {
+            Some(python) => Self::from_python(python, &host.env),
+            None => Self::default(),
+        };
+
+        report.packages.retain(|package| {
+            let package = package.to_lowercase();
+            filters.python_package_substrings.iter().any(|substring| package.contains(substring))
+        });
+        report.system_packages = list_system_packages(&filters.system_package_prefixes, &host.env);
+        report.system = [describe_operating_system(), report.system].concat();
+        report.cpu = cpu_model().unwrap_or_default();
         report
     }
+
+    /// Runs `python/report.py`, which reports torch, all Python packages and the C library.
+    fn from_python(python: &Python, env: &Env) -> Self {
+        match run_python_script(&python.executable, include_str!("../python/report.py"), env) {
+            Ok(output) => parse_last_json_line(&output).unwrap_or_default(),
+            Err(error) => {
+                let torch = BTreeMap::from([("import".to_owned(), error.to_string())]);
+                Self { torch, ..Self::default() }
+            }
+        }
+    }
+}
+
+/// Returns the distribution's installed packages whose names start with one of `name_prefixes`.
+fn list_system_packages(name_prefixes: &[String], env: &Env) -> Vec<String> {
+    let package_list = PACKAGE_LIST_COMMANDS
+        .iter()
+        .find_map(|(program, args)| run_probe(&env.which(program)?, args, env).ok())
+        .unwrap_or_default();
+
+    let mut packages = Vec::new();
+    for line in package_list.lines() {
+        // A package that is known but not installed has no version after the space.
+        let is_installed = !line.ends_with(' ');
+        if is_installed && name_prefixes.iter().any(|prefix| line.starts_with(prefix)) {
+            packages.push(line.to_owned());
+        }
+    }
+    packages
+}
+
+fn describe_operating_system() -> Vec<String> {
+    let mut descriptions = Vec::new();
+    if let Ok(name) = System::long_os_version() {
+        descriptions.push(name);
+    }
+    if let Ok(version) = System::kernel_version() {
+        descriptions.push(format!("kernel {version}"));
+    }
+    descriptions
+}
+
+fn cpu_model() -> Option<String> {
+    let system =
+        System::new_with_specifics(RefreshKind::nothing().with_cpu(CpuRefreshKind::nothing())).ok()?;
+    Some(system.cpus().first()?.brand().trim().to_owned())
 }

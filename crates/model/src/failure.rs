@@ -16,7 +16,7 @@ pub enum Exit {
     Interrupted = 130,
 }
 
-/// The `error.cause` of JSON output.
+/// The kind of a failure. Scripts read it as `error.cause` in JSON output.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Cause {
@@ -63,8 +63,8 @@ pub enum Cause {
 }
 
 impl Cause {
-    /// The exit code when gpuwheel itself, not the project's build, meets this cause.
-    fn exit(self) -> Exit {
+    /// Returns the exit code for this cause when gpuwheel detects it, and not the project's build.
+    fn default_exit(self) -> Exit {
         match self {
             Self::BadUsage | Self::BadConfig | Self::BadInput | Self::NoArch | Self::SiblingMismatch => {
                 Exit::BadInput
@@ -108,20 +108,57 @@ impl Cause {
     }
 }
 
+/// The result of an operation that can fail for a reason that users can cause or fix.
+pub type Result<T, E = Failure> = std::result::Result<T, E>;
+
+/// An error as users see it.
+///
+/// It does not implement `std::error::Error`, so it cannot be hidden inside an `anyhow::Error`,
+/// and no code has to downcast to find it. `?` turns any other error into an unexpected failure.
 #[derive(Clone, Debug, Serialize)]
 pub struct Failure {
     #[serde(skip)]
     pub exit: Exit,
     pub cause: Cause,
+    /// Says what went wrong.
     pub message: String,
+    /// Says what the user can do about it.
     pub remedy: String,
+    /// Whether it was made from another error, such as a failed system call, and so has only a general remedy.
+    #[serde(skip)]
+    pub is_unexpected: bool,
+    /// The missing header, library or Python module that made a build fail, if its output names one.
+    #[serde(skip)]
+    pub missing_name: Option<String>,
+    /// If it is the first finding of a check that reports several, all that check's findings.
+    #[serde(skip)]
+    pub problems: Vec<Failure>,
 }
 
 impl Failure {
+    /// Creates a failure with the usual exit code for `cause`.
     pub fn new(cause: Cause, message: impl Into<String>, remedy: impl Into<String>) -> Self {
-        Self { exit: cause.exit(), cause, message: message.into(), remedy: remedy.into() }
+        Self {
+            exit: cause.default_exit(),
+            cause,
+            message: message.into(),
+            remedy: remedy.into(),
+            is_unexpected: false,
+            missing_name: None,
+            problems: Vec::new(),
+        }
     }
 
+    /// Puts `context`, such as "cannot write FILE", before the message of an unexpected failure.
+    /// Any other failure already has a whole message of its own.
+    pub fn with_context(self, context: &str) -> Self {
+        if !self.is_unexpected {
+            return self;
+        }
+        Self { message: format!("{context}: {}", self.message), ..self }
+    }
+
+    /// Replaces the exit code.
     pub fn with_exit(self, exit: Exit) -> Self {
         Self { exit, ..self }
     }
@@ -133,11 +170,23 @@ impl fmt::Display for Failure {
     }
 }
 
-impl Error for Failure {}
+impl<E: Into<anyhow::Error>> From<E> for Failure {
+    fn from(error: E) -> Self {
+        let error = error.into();
+        let message = format!("{error:#}");
+        let failure = if is_disk_full(error.chain()) {
+            let remedy = "Free some space, or point the temporary folder and --cache-dir at a larger volume.";
+            Self::new(Cause::DiskFull, message, remedy)
+        } else {
+            Self::new(Cause::IoError, message, "Check that the path exists and that you may use it.")
+        };
+        Self { is_unexpected: true, ..failure }
+    }
+}
 
 /// Whether one of an error's `causes` is a full volume, a quota or a limit on the size of files.
 pub fn is_disk_full<'a>(causes: impl IntoIterator<Item = &'a (dyn Error + 'static)>) -> bool {
     use io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
-    let mut errors = causes.into_iter().filter_map(|it| it.downcast_ref::<io::Error>());
-    errors.any(|error| matches!(error.kind(), StorageFull | QuotaExceeded | FileTooLarge))
+    let mut io_errors = causes.into_iter().filter_map(|cause| cause.downcast_ref::<io::Error>());
+    io_errors.any(|error| matches!(error.kind(), StorageFull | QuotaExceeded | FileTooLarge))
 }

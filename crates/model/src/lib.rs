@@ -1,5 +1,10 @@
-//! The values that gpuwheel's crates share. Nothing here starts a process or
-//! writes a file.
+//! The types and small functions that gpuwheel's other crates share: GPU architectures, vendors'
+//! libraries, versions, sizes, paths and failures.
+//!
+//! Nothing here starts a process or writes a file.
+
+// The only exception is one call of the Windows API, in `paths`.
+#![deny(unsafe_code)]
 
 mod accelerator;
 mod arch_list;
@@ -7,17 +12,23 @@ pub mod cuda;
 pub mod digest;
 pub mod duration;
 mod failure;
+mod fix;
 mod gpu_names;
 pub mod launcher;
+mod library_catalog;
+mod library_file_name;
 mod library_names;
 mod manylinux;
 mod markers;
 mod metal;
 mod os;
+mod parse_error;
 pub mod paths;
 pub mod renaming;
 pub mod reproducing;
+mod requirement;
 pub mod rocm;
+mod runtime_package;
 pub mod secrets;
 pub mod sibling;
 pub mod size;
@@ -29,12 +40,15 @@ pub mod xpu;
 
 pub use accelerator::{AcceleratorRequest, Vendor};
 pub use arch_list::ArchList;
-pub use failure::{Cause, Exit, Failure, is_disk_full};
+pub use failure::{Cause, Exit, Failure, Result, is_disk_full};
+pub use fix::Fix;
 pub use library_names::LibraryNames;
 pub use manylinux::Manylinux;
 pub use markers::Markers;
 pub use os::Os;
+pub use parse_error::ParseError;
 pub use renaming::Renaming;
+pub use requirement::Requirement;
 pub use secrets::Secrets;
 pub use sibling::Sibling;
 pub use target::{Arch, Target};
@@ -42,21 +56,25 @@ pub use version::Version;
 
 use serde::{Serialize, de::DeserializeOwned};
 
-/// Parses a data file that is compiled into the program.
+const FINGERPRINT_LENGTH: usize = 12;
+
+/// Parses a TOML data file that is compiled into the program.
 ///
 /// # Panics
-/// When the file does not match `T`, which any test that uses it reveals.
-pub fn built_in<T: DeserializeOwned>(toml_text: &str) -> T {
+/// If the file does not match `T`. Any test that uses the file reveals that.
+pub fn parse_embedded_toml<T: DeserializeOwned>(toml_text: &str) -> T {
     toml::from_str(toml_text).expect("a built-in data file is invalid")
 }
 
-/// A short name that changes whenever `value` does, for folders in the cache.
+/// Returns a short hash of `value`, for use in the name of a cache folder.
+///
+/// It hashes the value's JSON, so renaming or reordering a serialised field changes the result.
 pub fn fingerprint(value: &impl Serialize) -> String {
     let json = serde_json::to_vec(value).expect("fingerprinted values have string keys");
-    digest::of_bytes(&json)[..12].to_owned()
+    digest::of_bytes(&json)[..FINGERPRINT_LENGTH].to_owned()
 }
 
-/// Serialises a type as the text that its `Display` and `FromStr` agree on.
+/// Implements `Serialize` and `Deserialize` for a type through its `Display` and `FromStr`.
 macro_rules! serde_as_text {
     ($type:ty) => {
         impl serde::Serialize for $type {

@@ -1,40 +1,57 @@
-//! Shared libraries as users name them in `--bundle` and `--exclude`.
+//! Matches shared libraries against the names that users give to `--bundle` and `--exclude`.
 
 use serde::Serialize;
 use wildmatch::WildMatch;
 
-use crate::{cuda::Package, vendors::link_name};
+use crate::{
+    ParseError,
+    cuda::{Package, link_name},
+};
 
-/// Each is a file's name, with `*` and `?`, or a name without its version and ending.
+/// A list of patterns for shared libraries.
+///
+/// A pattern is either a file name or a name without its version and extension, such as `avcodec`.
+/// It may have `*` and `?`, and letter case is ignored.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct LibraryNames(pub Vec<String>);
 
 impl LibraryNames {
-    /// Names are separated by commas, semicolons or spaces.
-    pub fn parse(text: &str) -> Result<Vec<String>, String> {
-        let names = text.split([',', ';', ' ', '\t', '\r', '\n']).filter(|name| !name.is_empty());
-        let checked = names.map(|name| match name.contains(['/', '\\']) {
-            true => Err(format!("`{name}` is a path")),
-            false => Ok(name.to_owned()),
-        });
-        checked.collect()
+    /// Splits `text` into patterns at commas, semicolons and white space.
+    pub fn parse(text: &str) -> Result<Vec<String>, ParseError> {
+        let mut patterns = Vec::new();
+        for pattern in text.split([',', ';', ' ', '\t', '\r', '\n']) {
+            if pattern.contains(['/', '\\']) {
+                return Err(ParseError::new(format!("`{pattern}` is a path")));
+            }
+            if !pattern.is_empty() {
+                patterns.push(pattern.to_owned());
+            }
+        }
+        Ok(patterns)
     }
 
-    /// `need` is as a binary names it, which on macOS is a path.
-    pub fn matches(&self, need: &str) -> bool {
-        let file_name = need.rsplit('/').next().unwrap_or(need);
-        let link = link_name(file_name).unwrap_or(file_name);
-        // FFmpeg's DLLs are named like avcodec-61.dll.
-        let link =
-            link.rsplit_once('-').filter(|(_, end)| end.parse::<u32>().is_ok()).map_or(link, |it| it.0);
-        let package = Package::holding(file_name).map_or(link, Package::short_name);
-        let with_prefix = format!("lib{link}");
-        let unversioned = format!("{with_prefix}.so");
-        let spellings = [file_name, link, package, &with_prefix, &unversioned];
-        self.0
-            .iter()
-            .map(|it| WildMatch::new_case_insensitive(it))
-            .any(|it| spellings.iter().any(|name| it.matches(name)))
+    /// Whether any pattern matches a library that a binary needs. On macOS, `needed_name` is a path.
+    pub fn matches(&self, needed_name: &str) -> bool {
+        let file_name = needed_name.rsplit('/').next().unwrap_or(needed_name);
+        let link_name = strip_dash_version(link_name(file_name).unwrap_or(file_name));
+        // The name of one of NVIDIA's packages, such as `cublas`, covers all of that package's libraries.
+        let package_name = Package::containing(file_name).map_or(link_name, Package::short_name);
+        let with_lib_prefix = format!("lib{link_name}");
+        let unversioned_so = format!("lib{link_name}.so");
+        let spellings = [file_name, link_name, package_name, &with_lib_prefix, &unversioned_so];
+
+        self.0.iter().any(|pattern| {
+            let pattern = WildMatch::new_case_insensitive(pattern);
+            spellings.iter().any(|spelling| pattern.matches(spelling))
+        })
+    }
+}
+
+/// Removes the `-61` of `avcodec-61`, which is how FFmpeg's DLLs carry their version.
+fn strip_dash_version(name: &str) -> &str {
+    match name.rsplit_once('-') {
+        Some((stem, version)) if version.parse::<u32>().is_ok() => stem,
+        _ => name,
     }
 }
 
@@ -43,7 +60,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn one_name_covers_a_library_on_every_system() {
+    fn one_pattern_matches_a_library_on_every_system() {
         let files = ["libavcodec.so.61", "avcodec-61.dll", "/opt/lib/libavcodec.61.dylib"];
         for name in ["avcodec", "libavcodec", "libav*", "AVCODEC", "libavcodec.so"] {
             let names = LibraryNames(LibraryNames::parse(&format!("other, {name}\r\n")).unwrap());

@@ -1,14 +1,20 @@
-//! Evaluates the markers of requirements, such as `sys_platform == "darwin"`.
+//! Evaluates the environment markers of requirements, such as `sys_platform == "darwin"`.
 
 use pep508_rs::{MarkerEnvironment, MarkerEnvironmentBuilder, MarkerTree};
 
-use crate::Os;
+use crate::{Os, Requirement};
 
-/// The machine and the Python that markers ask about.
-pub struct Markers(Option<MarkerEnvironment>);
+/// The facts about a machine and its Python that markers are evaluated against.
+pub struct Markers {
+    /// It is `None` if Python's version could not be parsed. Every marker then counts as true.
+    environment: Option<MarkerEnvironment>,
+}
 
 impl Markers {
-    /// `machine` is as Linux spells it, and `abi` as in `cpython-313-x86_64-linux-gnu`.
+    /// Describes a machine and its Python.
+    ///
+    /// `machine` is the CPU architecture as Linux spells it, such as `aarch64`. `abi` is Python's ABI
+    /// name, such as `cpython-313-x86_64-linux-gnu`.
     pub fn new(os: Os, machine: &str, python_version: &str, abi: &str) -> Self {
         let (os_name, sys_platform, platform_system) = match os {
             Os::Linux => ("posix", "linux", "Linux"),
@@ -23,7 +29,9 @@ impl Markers {
         };
         let (implementation_name, platform_python_implementation) =
             if abi.starts_with("pypy") { ("pypy", "PyPy") } else { ("cpython", "CPython") };
-        let environment = MarkerEnvironmentBuilder {
+        let major_and_minor = python_version.split('.').take(2).collect::<Vec<_>>().join(".");
+
+        let builder = MarkerEnvironmentBuilder {
             implementation_name,
             implementation_version: python_version,
             os_name,
@@ -33,29 +41,27 @@ impl Markers {
             platform_system,
             platform_version: "",
             python_full_version: python_version,
-            python_version: &python_version.split('.').take(2).collect::<Vec<_>>().join("."),
+            python_version: &major_and_minor,
             sys_platform,
         };
-        Self(environment.try_into().ok())
+        Self { environment: builder.try_into().ok() }
     }
 
-    /// Whether `requirement` is to be installed here. A marker that cannot be read is left for the installer to refuse.
-    pub fn admit(&self, requirement: &str) -> bool {
-        let (Some(environment), Some(marker)) = (&self.0, marker_of(requirement)) else { return true };
-        let is_about_the_kernel = marker.contains("platform_release") || marker.contains("platform_version");
-        is_about_the_kernel
-            || marker.parse::<MarkerTree>().map_or(true, |tree| tree.evaluate(environment, &[]))
-    }
-}
+    /// Whether `requirement` applies to this machine, because it has no marker or its marker is true.
+    pub fn applies(&self, requirement: &Requirement) -> bool {
+        let Some(environment) = &self.environment else { return true };
+        let Some(marker) = requirement.marker() else { return true };
 
-/// An address may hold a `;` of its own, so after one the marker needs a space beside its `;`.
-fn marker_of(requirement: &str) -> Option<&str> {
-    let before = requirement.split(';').next().unwrap_or_default();
-    let parts = match before.contains('@') {
-        true => requirement.split_once(" ;").or(requirement.split_once("; ")),
-        false => requirement.split_once(';'),
-    };
-    Some(parts?.1.trim())
+        // The kernel's version is not known here, so a marker about it is assumed to be true.
+        if marker.contains("platform_release") || marker.contains("platform_version") {
+            return true;
+        }
+        match marker.parse::<MarkerTree>() {
+            Ok(expression) => expression.evaluate(environment, &[]),
+            // The requirement is kept, so that the installer reports the malformed marker.
+            Err(_) => true,
+        }
+    }
 }
 
 #[cfg(test)]
@@ -63,7 +69,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_marker_is_judged_for_the_described_machine() {
+    fn evaluates_markers_for_the_described_machine() {
         let linux = Markers::new(Os::Linux, "x86_64", "3.11.7", "cpython-311-x86_64-linux-gnu");
         let mac = Markers::new(Os::Macos, "aarch64", "3.9.1", "cpython-39-darwin");
         for (requirement, expected) in [
@@ -76,7 +82,11 @@ mod tests {
             ("a @ https://host/a;b.whl", [true, true]),
             ("a; not a marker", [true, true]),
         ] {
-            assert_eq!([&linux, &mac].map(|it| it.admit(requirement)), expected, "{requirement}");
+            assert_eq!(
+                [&linux, &mac].map(|markers| markers.applies(&requirement.into())),
+                expected,
+                "{requirement}"
+            );
         }
     }
 }

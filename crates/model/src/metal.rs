@@ -1,30 +1,35 @@
-//! Apple's frameworks for GPUs.
+//! Recognises Apple's Metal frameworks among the libraries that a binary needs.
 
 use std::sync::LazyLock;
 
 use crate::{
-    Vendor, built_in,
-    vendors::{Libraries, Supply, VendorLibrary},
+    Vendor,
+    library_catalog::{LibraryCatalog, LibrarySource, VendorLibrary},
+    parse_embedded_toml,
 };
 
+/// The content of `data/metal-libraries.toml`.
 #[derive(serde::Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Data {
+struct LibraryData {
     frameworks: Vec<String>,
 }
 
-static DATA: LazyLock<Data> = LazyLock::new(|| built_in(include_str!("../data/metal-libraries.toml")));
+static LIBRARY_DATA: LazyLock<LibraryData> =
+    LazyLock::new(|| parse_embedded_toml(include_str!("../data/metal-libraries.toml")));
 
-pub(crate) struct Apple;
+pub(crate) struct MetalCatalog;
 
-impl Libraries for Apple {
-    fn maker(&self) -> &'static str {
+impl LibraryCatalog for MetalCatalog {
+    fn manufacturer(&self) -> &'static str {
         "Apple"
     }
 
-    fn recognise(&self, need: &str) -> Option<VendorLibrary> {
-        let framework = need.split('/').find_map(|part| part.strip_suffix(".framework"))?;
-        let is_metal = DATA.frameworks.iter().any(|it| it == framework);
-        is_metal.then(|| VendorLibrary::new(Vendor::Metal, Supply::Machine, true))
+    fn identify(&self, needed_name: &str) -> Option<VendorLibrary> {
+        let framework = needed_name.split('/').find_map(|component| component.strip_suffix(".framework"))?;
+        if !LIBRARY_DATA.frameworks.iter().any(|known| known == framework) {
+            return None;
+        }
+        Some(VendorLibrary::gpu(Vendor::Metal, LibrarySource::Machine))
     }
 }

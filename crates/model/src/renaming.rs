@@ -1,87 +1,122 @@
-//! What to change in a wheel's identity, and the rules for each part as people type it.
+//! Describes changes to a wheel's name, version, tags and dependencies, and parses their options.
 
 use std::collections::BTreeMap;
 
 use pep440_rs::{LocalSegment, Version};
 
-use crate::text;
+use crate::{ParseError, text};
 
-/// Whatever is `None` stays as it is.
+/// The changes to make to a wheel. A field that is `None` leaves that part of the wheel as it is.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Renaming {
-    /// As METADATA will spell it.
+    /// The new distribution name, spelled as METADATA will have it.
     pub name: Option<String>,
     pub version: Option<Version>,
-    /// Replaces the local part, of `version` too. No segments remove it.
+    /// The new local version, which is the part after the `+`. It also overrides the local part of
+    /// `version`. An empty list removes the local version.
     pub local: Option<Vec<LocalSegment>>,
-    /// The new name for each normalised old one.
+    /// Maps the normalised name of a dependency to the name that replaces it.
     pub dependencies: BTreeMap<String, String>,
-    /// Python, ABI and platform, each as in a file name.
-    pub tags: [Option<String>; 3],
+    /// The new tags, each as it is written in a file name.
+    pub python_tag: Option<String>,
+    pub abi_tag: Option<String>,
+    pub platform_tag: Option<String>,
 }
 
 impl Renaming {
-    pub const TAG_OPTIONS: [&str; 3] = ["python-tag", "abi-tag", "platform-tag"];
+    /// The new Python, ABI and platform tags, in the order that a file name has them.
+    pub fn tags(&self) -> [Option<&str>; 3] {
+        [self.python_tag.as_deref(), self.abi_tag.as_deref(), self.platform_tag.as_deref()]
+    }
 
+    /// Whether it changes nothing.
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
     }
 
-    /// Each change, in words.
-    pub fn changes(&self) -> Vec<String> {
-        let local = self.local.as_ref().map(|segments| match &segments[..] {
-            [] => "no local part".to_owned(),
-            _ => format!("local part +{}", text::join(segments, ".")),
-        });
-        let name = self.name.as_ref().map(|name| format!("name {name}"));
-        let version = self.version.as_ref().map(|version| format!("version {version}"));
-        let tags = Self::TAG_OPTIONS.iter().zip(&self.tags);
-        let tags = tags.filter_map(|(option, tag)| Some(format!("{option} {}", tag.as_ref()?)));
-        let dependencies = self.dependencies.iter().map(|(old, new)| format!("needs {new} for {old}"));
-        [name, version, local].into_iter().flatten().chain(tags).chain(dependencies).collect()
+    /// Describes each change in a few words, for the user.
+    pub fn describe_changes(&self) -> Vec<String> {
+        let mut changes = Vec::new();
+        if let Some(name) = &self.name {
+            changes.push(format!("name {name}"));
+        }
+        if let Some(version) = &self.version {
+            changes.push(format!("version {version}"));
+        }
+        match self.local.as_deref() {
+            Some([]) => changes.push("no local part".to_owned()),
+            Some(segments) => changes.push(format!("local part +{}", text::join(segments, "."))),
+            None => {}
+        }
+        for (option, tag) in ["python-tag", "abi-tag", "platform-tag"].iter().zip(self.tags()) {
+            if let Some(tag) = tag {
+                changes.push(format!("{option} {tag}"));
+            }
+        }
+        for (old_name, new_name) in &self.dependencies {
+            changes.push(format!("needs {new_name} for {old_name}"));
+        }
+        changes
     }
 }
 
-pub fn parse_name(given: &str) -> Result<String, String> {
+/// Checks that `input` is a valid distribution name, and returns it unchanged.
+pub fn parse_name(input: &str) -> Result<String, ParseError> {
     let is_alphanumeric = |c: char| c.is_ascii_alphanumeric();
-    let is_valid = given.starts_with(is_alphanumeric)
-        && given.ends_with(is_alphanumeric)
-        && given.chars().all(text::is_in_name);
-    is_valid.then(|| given.to_owned()).ok_or_else(|| format!("`{given}` is not a distribution's name"))
+    let is_valid = input.starts_with(is_alphanumeric)
+        && input.ends_with(is_alphanumeric)
+        && input.chars().all(text::is_package_name_char);
+    if !is_valid {
+        return Err(ParseError::new(format!("`{input}` is not a distribution's name")));
+    }
+    Ok(input.to_owned())
 }
 
-pub fn parse_version(given: &str) -> Result<Version, String> {
-    given.parse().map_err(|_| format!("`{given}` is not a version under PEP 440"))
+/// Parses a PEP 440 version.
+pub fn parse_version(input: &str) -> Result<Version, ParseError> {
+    input.parse().map_err(|_| ParseError::new(format!("`{input}` is not a version under PEP 440")))
 }
 
-pub fn parse_local(given: &str) -> Result<Vec<LocalSegment>, String> {
-    if given.is_empty() {
+/// Parses a local version such as `cu130`, with or without its `+`. Empty input gives no segments.
+pub fn parse_local(input: &str) -> Result<Vec<LocalSegment>, ParseError> {
+    if input.is_empty() {
         return Ok(Vec::new());
     }
-    let version = parse_version(&format!("0+{}", given.strip_prefix('+').unwrap_or(given)));
-    version.map(|it| it.local().to_vec()).map_err(|_| format!("`{given}` is not a version's local part"))
-}
-
-/// Reads `OLD=NEW`, and normalises `OLD`.
-pub fn parse_dependency(given: &str) -> Result<(String, String), String> {
-    let (old, new) = given.split_once('=').ok_or_else(|| format!("`{given}` has no `=`"))?;
-    Ok((text::normalize_name(&parse_name(old.trim())?), parse_name(new.trim())?))
-}
-
-/// One tag, or several joined by dots, which come back sorted as file names have them.
-pub fn parse_tags(given: &str) -> Result<String, String> {
-    let lower = given.to_ascii_lowercase();
-    let mut tags: Vec<_> = lower.split('.').collect();
-    let is_tag = |tag: &&str| {
-        tag.starts_with(|c: char| c.is_ascii_alphabetic())
-            && tag.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
-    };
-    if !tags.iter().all(is_tag) {
-        return Err(format!("`{given}` is not a tag, which is a letter and then letters, digits and `_`"));
+    let local = input.strip_prefix('+').unwrap_or(input);
+    match parse_version(&format!("0+{local}")) {
+        Ok(version) => Ok(version.local().to_vec()),
+        Err(_) => Err(ParseError::new(format!("`{input}` is not a version's local part"))),
     }
+}
+
+/// Parses `OLD=NEW` into the two names. Only the old name is normalised.
+pub fn parse_dependency(input: &str) -> Result<(String, String), ParseError> {
+    let Some((old_name, new_name)) = input.split_once('=') else {
+        return Err(ParseError::new(format!("`{input}` has no `=`")));
+    };
+    let old_name = parse_name(old_name.trim())?;
+    let new_name = parse_name(new_name.trim())?;
+    Ok((text::normalize_name(&old_name), new_name))
+}
+
+/// Parses one tag, or several that are joined by dots. They are returned sorted, as in a wheel's file name.
+pub fn parse_tags(input: &str) -> Result<String, ParseError> {
+    let lowercase = input.to_ascii_lowercase();
+    let mut tags: Vec<_> = lowercase.split('.').collect();
+    if !tags.iter().all(|tag| is_valid_tag(tag)) {
+        return Err(ParseError::new(format!(
+            "`{input}` is not a tag, which is a letter and then letters, digits and `_`"
+        )));
+    }
+
     tags.sort_unstable();
     tags.dedup();
     Ok(tags.join("."))
+}
+
+fn is_valid_tag(tag: &str) -> bool {
+    tag.starts_with(|c: char| c.is_ascii_alphabetic())
+        && tag.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 
 #[cfg(test)]
@@ -89,7 +124,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn each_part_is_normalised() {
+    fn normalises_versions_names_and_tags() {
         assert_eq!(parse_version("V1.02-RC.1+Cu_128").unwrap().to_string(), "1.2rc1+cu.128");
         assert_eq!(text::join(parse_local("+ROCm7-01_0").unwrap(), "."), "rocm7.1.0");
         assert_eq!(parse_dependency("Old_.Name = New.Name"), Ok(("old-name".into(), "New.Name".into())));
@@ -97,7 +132,7 @@ mod tests {
     }
 
     #[test]
-    fn what_no_installer_would_take_is_refused() {
+    fn rejects_values_that_no_installer_accepts() {
         for name in ["", "-a", "a_", "a b", "a/b", "a\nb", "é", "a[x]"] {
             assert!(parse_name(name).is_err(), "{name}");
         }

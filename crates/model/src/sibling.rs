@@ -1,40 +1,46 @@
-//! A wheel at hand that must be used in place of any published one.
+//! A local wheel that must be installed in place of the published package of the same name.
 
 use camino::Utf8PathBuf;
-use pep440_rs::{Version, VersionSpecifiers};
+use pep440_rs::Version;
 use serde::Serialize;
 
-use crate::{paths::file_url, text};
+use crate::{Requirement, paths::file_url, text};
 
+/// A local wheel, such as one that was built earlier in the same run, that other packages may require.
 #[derive(Clone, Debug, Serialize)]
 pub struct Sibling {
-    /// Normalised.
+    /// The distribution's normalised name.
     pub name: String,
     pub version: Version,
-    /// Absolute.
+    /// The absolute path of the wheel.
     #[serde(skip)]
     pub path: Utf8PathBuf,
+    /// The digest of the wheel file.
     pub sha256: String,
 }
 
 impl Sibling {
-    /// Whether `requirement`, which names it, admits its version. `1.0.dev5` is on its way to 1.0, and counts as that too.
-    pub fn is_in_range(&self, requirement: &str) -> bool {
-        let range = text::version_range(requirement);
-        let Ok(range) = range.parse::<VersionSpecifiers>() else { return range.starts_with('@') };
-        range.contains(&self.version) || self.version.is_dev() && range.contains(&self.version.only_release())
+    /// Whether the version range of `requirement` allows this wheel. The name is not compared.
+    ///
+    /// A development version such as `1.0.dev5` also counts as the release that it leads up to, 1.0.
+    pub fn is_in_range(&self, requirement: &Requirement) -> bool {
+        let Some(range) = requirement.range() else { return false };
+        range.contains(&self.version)
+            || (self.version.is_dev() && range.contains(&self.version.only_release()))
     }
 
-    /// A requirement on this very file, with the extras that any of `requirements` asks of it.
-    pub fn requirement(&self, requirements: &[String]) -> String {
-        let own = requirements.iter().map(|it| text::split_requirement(it)).filter(|it| it.0 == self.name);
-        let extras = text::join(own.filter_map(|it| Some(it.1.strip_prefix('[')?.split_once(']')?.0)), ",");
-        format!(
-            "{}{} @ {}",
-            self.name,
-            if extras.is_empty() { extras } else { format!("[{extras}]") },
-            file_url(&self.path)
-        )
+    /// Returns a requirement on this wheel's file, with every extra that `requirements` ask of it.
+    pub fn requirement(&self, requirements: &[Requirement]) -> Requirement {
+        let name = &self.name;
+        let url = file_url(&self.path);
+        let requirements_on_self = requirements.iter().filter(|requirement| requirement.name() == name);
+        let extras = text::join(requirements_on_self.filter_map(Requirement::extras), ",");
+
+        if extras.is_empty() {
+            Requirement::new(format!("{name} @ {url}"))
+        } else {
+            Requirement::new(format!("{name}[{extras}] @ {url}"))
+        }
     }
 }
 
@@ -61,13 +67,17 @@ mod tests {
             ("12.9", "a-b>=13", false),
             ("1", "a-b", true),
         ] {
-            assert_eq!(sibling(version).is_in_range(requirement), expected, "{version} {requirement}");
+            assert_eq!(
+                sibling(version).is_in_range(&requirement.into()),
+                expected,
+                "{version} {requirement}"
+            );
         }
     }
 
     #[test]
-    fn its_requirement_keeps_the_extras() {
-        let asked = ["a.b[x]>=1".to_owned(), "other[y]".to_owned()];
-        assert_eq!(sibling("1").requirement(&asked), "a-b[x] @ file:///x%20y/a%2B1.whl");
+    fn the_file_requirement_keeps_the_requested_extras() {
+        let requirements = ["a.b[x]>=1".into(), "other[y]".into()];
+        assert_eq!(sibling("1").requirement(&requirements), "a-b[x] @ file:///x%20y/a%2B1.whl");
     }
 }

@@ -1,4 +1,5 @@
-//! Every vendor's GPUs as they are asked for, and device code as it is found.
+//! GPU architectures of every vendor: a [`Target`] is what the user asks for, and an [`Arch`] is what a
+//! binary turns out to contain.
 
 use std::fmt;
 
@@ -7,36 +8,37 @@ use serde::{Serialize, Serializer};
 use crate::{
     Vendor,
     cuda::{self, ArchRequest, Code, Sm},
-    rocm::{self, Gfx},
+    rocm::{self, GfxTarget},
     xpu::{self, Image},
 };
 
-/// One entry of `--arch`.
+/// One architecture to build for. It is one entry of `--arch`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Target {
     Cuda(ArchRequest),
-    Rocm(Gfx),
+    Rocm(GfxTarget),
     Xpu(Image),
     Metal,
 }
 
-/// One kind of device code in a binary.
+/// One kind of device code that a binary contains, such as `sm_86` or `gfx90a`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Arch {
     Cuda(Code),
-    Rocm(Gfx),
+    Rocm(GfxTarget),
     Xpu(Image),
     /// A Metal library or shader source, which macOS compiles for whichever GPU it has.
     Metal,
 }
 
 impl Target {
-    /// Every known GPU by name.
+    /// Returns the product name and the target of each known GPU, of all vendors.
     pub fn products() -> impl Iterator<Item = (&'static str, Self)> {
-        let nvidias =
-            cuda::products().map(|(name, sm)| (name, Self::Cuda(ArchRequest::cubin(Sm::plain(sm)))));
-        let amds = rocm::products().map(|(name, gfx)| (name, Self::Rocm(gfx)));
-        nvidias.chain(amds).chain(xpu::products().map(|(name, image)| (name, Self::Xpu(image))))
+        let nvidia = cuda::products()
+            .map(|(name, capability)| (name, Self::Cuda(ArchRequest::cubin(Sm::plain(capability)))));
+        let amd = rocm::products().map(|(name, gfx)| (name, Self::Rocm(gfx)));
+        let intel = xpu::products().map(|(name, image)| (name, Self::Xpu(image)));
+        nvidia.chain(amd).chain(intel)
     }
 
     pub fn vendor(self) -> Vendor {
@@ -48,8 +50,8 @@ impl Target {
         }
     }
 
-    /// Whether a wheel with this code gives what was asked for.
-    pub fn is_met_by(self, arch: Arch) -> bool {
+    /// Whether device code of the kind `arch` satisfies this target. A request for PTX needs PTX.
+    pub fn is_satisfied_by(self, arch: Arch) -> bool {
         match (self, arch) {
             (Self::Cuda(request), Arch::Cuda(code)) => {
                 request.is_served_by(code) && (code.is_ptx() || !request.ptx)
@@ -61,13 +63,13 @@ impl Target {
         }
     }
 
-    /// Exactly the code that `targets` name.
-    pub fn all_code(targets: &[Self]) -> Vec<Arch> {
+    /// Returns exactly the device code that `targets` ask for, sorted.
+    pub fn requested_code(targets: &[Self]) -> Vec<Arch> {
         let mut code = Vec::new();
         for target in targets {
             match *target {
                 Self::Cuda(request) => {
-                    code.extend(ArchRequest::all_codes(&[request]).into_iter().map(Arch::Cuda))
+                    code.extend(ArchRequest::requested_code(&[request]).into_iter().map(Arch::Cuda));
                 }
                 Self::Rocm(gfx) => code.push(Arch::Rocm(gfx)),
                 Self::Xpu(image) => code.push(Arch::Xpu(image)),
@@ -78,14 +80,17 @@ impl Target {
         code
     }
 
+    /// Returns the CUDA request, if this is a CUDA target.
     pub fn cuda(self) -> Option<ArchRequest> {
         if let Self::Cuda(request) = self { Some(request) } else { None }
     }
 
-    pub fn rocm(self) -> Option<Gfx> {
+    /// Returns the target ID, if this is a ROCm target.
+    pub fn rocm(self) -> Option<GfxTarget> {
         if let Self::Rocm(gfx) = self { Some(gfx) } else { None }
     }
 
+    /// Returns the kind of SYCL image, if this is an XPU target.
     pub fn xpu(self) -> Option<Image> {
         if let Self::Xpu(image) = self { Some(image) } else { None }
     }
@@ -101,6 +106,7 @@ impl Arch {
         }
     }
 
+    /// Returns the cubin or PTX, if this is CUDA code.
     pub fn cuda(self) -> Option<Code> {
         if let Self::Cuda(code) = self { Some(code) } else { None }
     }
@@ -127,19 +133,6 @@ impl fmt::Display for Arch {
         }
     }
 }
-
-impl std::str::FromStr for Target {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        match text.parse::<crate::ArchList>()?.targets[..] {
-            [one] => Ok(one),
-            _ => Err(format!("`{text}` is not one target")),
-        }
-    }
-}
-
-crate::serde_as_text!(Target);
 
 impl Serialize for Arch {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {

@@ -1,6 +1,10 @@
+//! A two-part version number, such as CUDA's `12.9`.
+
 use std::{fmt, str::FromStr};
 
-/// The `major.minor` of a toolkit, compiler or interpreter, in version order.
+use crate::ParseError;
+
+/// The `major.minor` version of a toolkit, compiler or interpreter. Versions compare by number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Version {
     pub major: u32,
@@ -12,21 +16,27 @@ impl Version {
         Self { major, minor }
     }
 
-    /// The first `N.N` in a tool's answer, such as `cmake version 3.25.1`.
+    /// Finds the first `N.N` in a tool's output, such as `cmake version 3.25.1`.
     pub fn find_in(text: &str) -> Option<Self> {
-        text.split(|c: char| !c.is_ascii_digit() && c != '.').find_map(|run| {
-            let mut parts = run.split('.').map(str::parse);
-            Some(Self::new(parts.next()?.ok()?, parts.next()?.ok()?))
+        text.split(|c: char| !c.is_ascii_digit() && c != '.').find_map(|candidate| {
+            let mut numbers = candidate.split('.');
+            let major = numbers.next()?.parse().ok()?;
+            let minor = numbers.next()?.parse().ok()?;
+            Some(Self::new(major, minor))
         })
     }
 
-    /// Reads PyTorch's spelling of a CUDA version: the `129` of `cu129`.
-    pub(crate) fn from_compact(digits: &str) -> Option<Self> {
+    /// Parses PyTorch's spelling of a CUDA version, such as the `129` of `cu129`.
+    pub(crate) fn parse_without_dot(digits: &str) -> Option<Self> {
+        if digits.len() != 3 {
+            return None;
+        }
         let number: u32 = digits.parse().ok()?;
-        (digits.len() == 3).then_some(Self::new(number / 10, number % 10))
+        Some(Self::new(number / 10, number % 10))
     }
 
-    pub fn compact(self) -> String {
+    /// Formats 12.9 as `129`.
+    pub fn without_dot(self) -> String {
         format!("{}{}", self.major, self.minor)
     }
 }
@@ -38,12 +48,16 @@ impl fmt::Display for Version {
 }
 
 impl FromStr for Version {
-    type Err = String;
+    type Err = ParseError;
 
-    fn from_str(text: &str) -> Result<Self, String> {
-        text.split_once('.')
-            .and_then(|(major, minor)| Some(Self::new(major.parse().ok()?, minor.parse().ok()?)))
-            .ok_or_else(|| format!("`{text}` is not a version like 12.9"))
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        if let Some((major, minor)) = text.split_once('.')
+            && let Ok(major) = major.parse()
+            && let Ok(minor) = minor.parse()
+        {
+            return Ok(Self::new(major, minor));
+        }
+        Err(ParseError::new(format!("`{text}` is not a version like 12.9")))
     }
 }
 
@@ -59,7 +73,7 @@ mod tests {
     }
 
     #[test]
-    fn finds_the_version_in_a_tools_answer() {
+    fn finds_the_version_in_tool_output() {
         assert_eq!(Version::find_in("cmake3 version 3.25.1-rc2"), Some(Version::new(3, 25)));
         assert_eq!(Version::find_in("no. version 7"), None);
     }

@@ -1,87 +1,116 @@
-//! Building on x86-64 Linux for aarch64.
+//! Cross builds, which run on x86-64 Linux and make a wheel for aarch64 Linux.
+//!
+//! The text of every file that this module adds to the view is hashed into the view's ID. So any edit to
+//! one, even to a comment in `python/cross_sysconfig.py`, makes users' cross builds start afresh.
 
-use gpuwheel_host::{compiler::Compiler, sdk::Part};
-use gpuwheel_model::{Cause, Failure, Os};
+use gpuwheel_host::{compiler::Compiler, sdk::LinkedDir};
+use gpuwheel_model::{Cause, Failure, Os, Result};
 
-use crate::{View, draft::Draft, environment::Environment, view::Furnishing};
+use crate::{View, builder::PlanBuilder, env_changes::EnvChanges, view::ViewContents};
 
-const TOOLCHAIN_FILE: &str = "cross/toolchain.cmake";
-const MESON_FILE: &str = "cross/meson.ini";
-/// CMake uses Python in a cross build only through an emulator. Nothing else can be run.
-const EMULATOR: &str = r#"case "${1##*/}" in python* | pypy*) exec "$@" ;; esac
+/// uv's name for the platform that the wheel will run on.
+pub(crate) const PYTHON_PLATFORM: &str = "aarch64-manylinux_2_28";
+
+const CMAKE_TOOLCHAIN_FILE: &str = "cross/toolchain.cmake";
+const MESON_CROSS_FILE: &str = "cross/meson.ini";
+/// The Python module that makes `sysconfig` describe aarch64.
+const SYSCONFIG_MODULE: &str = "gpuwheel_cross_sysconfig";
+const BINUTILS: [&str; 7] = ["ar", "nm", "objcopy", "objdump", "ranlib", "readelf", "strip"];
+
+/// In a cross build, CMake runs Python only through an emulator. This script takes the emulator's place:
+/// it runs this machine's Python, and refuses every other program.
+const EMULATOR_SCRIPT: &str = r#"case "${1##*/}" in python* | pypy*) exec "$@" ;; esac
 echo "gpuwheel: $1 is for aarch64, and cannot run here" >&2
 exit 126
 "#;
-const SYSCONFIG_MODULE: &str = "gpuwheel_cross_sysconfig";
-const BINUTILS: [&str; 7] = ["ar", "nm", "objcopy", "objdump", "ranlib", "readelf", "strip"];
-/// uv's name for the machines that the wheel will run on.
-pub(crate) const PYTHON_PLATFORM: &str = "aarch64-manylinux_2_28";
 
-pub(crate) fn check(draft: &Draft) -> Result<(), Failure> {
-    let Some(target) = &draft.config.target else { return Ok(()) };
-    let (origin, machine, here) = (&target.origin, target.value, &draft.host.machine);
-    let natively = format!("Build on Linux on {machine}, where the option can stay.");
-    let (cause, problem) = match draft.os() {
-        Os::Linux if !draft.is_cross() => return Ok(()),
-        Os::Linux if here == "x86_64" && draft.uses_torch() => {
-            (Cause::BadUsage, "a project that imports torch to build cannot be cross-built".to_owned())
-        }
-        Os::Linux if here == "x86_64" => return Ok(()),
-        os => (Cause::HostCompiler, format!("only x86-64 Linux cross-builds, and this is {os} on {here}")),
+/// Checks that this machine can build this project for the platform that `--target` names.
+pub(crate) fn check(builder: &PlanBuilder) -> Result<()> {
+    let Some(target) = &builder.settings.target else { return Ok(()) };
+    let os = builder.os();
+    if os == Os::Linux && !builder.is_cross() {
+        return Ok(());
+    }
+
+    let refuse = |cause, problem: &str| {
+        let message = format!("{} asks for linux-{}, but {problem}", target.origin, target.value);
+        let remedy = format!("Build on Linux on {}, where the option can stay.", target.value);
+        Err(Failure::new(cause, message, remedy))
     };
-    Err(Failure::new(cause, format!("{origin} asks for linux-{machine}, but {problem}"), natively))
+    let host_machine = &builder.host.machine;
+    if os != Os::Linux || host_machine != "x86_64" {
+        let problem = format!("only x86-64 Linux cross-builds, and this is {os} on {host_machine}");
+        return refuse(Cause::HostCompiler, &problem);
+    }
+    if builder.uses_torch() {
+        return refuse(Cause::BadUsage, "a project that imports torch to build cannot be cross-built");
+    }
+    Ok(())
 }
 
-/// The compilers in a view have plain names, from which CMake would take this machine's binutils.
-fn binutils(compiler: &Compiler) -> impl Iterator<Item = (String, String)> {
-    let start = compiler.cxx.path.as_str().rsplit_once("g++").map_or("", |(start, _)| start);
-    BINUTILS.iter().map(move |name| (name.to_uppercase(), format!("{start}{name}")))
+/// Adds the files that describe the target platform to CMake, Meson and Python.
+pub(crate) fn add_to_view(contents: &mut ViewContents, compiler: &Compiler) {
+    let sysconfig_source = include_str!("../python/cross_sysconfig.py");
+    contents.files.extend([
+        ("cross/emulator.sh".to_owned(), EMULATOR_SCRIPT.to_owned()),
+        (CMAKE_TOOLCHAIN_FILE.to_owned(), cmake_toolchain_file(compiler)),
+        (MESON_CROSS_FILE.to_owned(), meson_cross_file(compiler)),
+        (format!("cross/{SYSCONFIG_MODULE}.py"), sysconfig_source.to_owned()),
+    ]);
+
+    // Debian's pyconfig.h does nothing but include a header for each processor. Offer x86-64's as aarch64's.
+    let host_headers = "/usr/include/x86_64-linux-gnu".into();
+    contents.linked_dirs.push(LinkedDir::new("cross/aarch64-linux-gnu", host_headers, &["python3"]));
+    contents.compile_args.push("-idirafter{view}/cross".to_owned());
 }
 
-pub(crate) fn furnish(furnishing: &mut Furnishing, compiler: &Compiler) {
-    let system = [("SYSTEM_NAME", "Linux"), ("SYSTEM_PROCESSOR", "aarch64")]
-        .map(|(name, value)| (name.to_owned(), value.to_owned()));
-    let settings = system.into_iter().chain(binutils(compiler));
-    let lines =
-        settings.map(|(name, value)| format!("set(CMAKE_{name} [==[{value}]==] CACHE STRING \"\")\n"));
-    let emulator = "set(CMAKE_CROSSCOMPILING_EMULATOR sh \"${CMAKE_CURRENT_LIST_DIR}/emulator.sh\")\n";
-    let toolchain = lines.collect::<String>() + emulator;
-    furnishing.files.insert("cross/emulator.sh".to_owned(), EMULATOR.to_owned());
-    furnishing.files.insert(TOOLCHAIN_FILE.to_owned(), toolchain);
-    furnishing.files.insert(MESON_FILE.to_owned(), meson_file(compiler));
-    furnishing.files.insert(
-        format!("cross/{SYSCONFIG_MODULE}.py"),
-        include_str!("../python/cross_sysconfig.py").to_owned(),
-    );
-    // Debian's pyconfig.h only includes the one of each machine.
-    furnishing.parts.push(Part::new(
-        "cross/aarch64-linux-gnu",
-        "/usr/include/x86_64-linux-gnu".into(),
-        &["python3"],
-    ));
-    furnishing.compile_args.push("-idirafter{view}/cross".to_owned());
+/// The variables that make Python and CMake use the files of [`add_to_view`] and the target's binutils.
+pub(crate) fn env_changes(view: &View, compiler: &Compiler) -> EnvChanges {
+    let mut changes = EnvChanges::default();
+    changes.set("_PYTHON_HOST_PLATFORM", "linux-aarch64");
+    changes.set("_PYTHON_SYSCONFIGDATA_NAME", SYSCONFIG_MODULE);
+    changes.set("PYTHONPATH", view.path("cross"));
+    changes.set("CMAKE_TOOLCHAIN_FILE", view.path(CMAKE_TOOLCHAIN_FILE));
+    for tool in BINUTILS {
+        changes.set(&tool.to_uppercase(), binutils_path(compiler, tool));
+    }
+    changes
 }
 
-/// Meson takes the compilers from `CC` and `CXX`, and nvcc from the build's PATH.
-fn meson_file(compiler: &Compiler) -> String {
-    let quoted = |path: String| format!("'{}'", path.replace('\\', r"\\").replace('\'', r"\'"));
-    let tools =
-        binutils(compiler).map(|(name, path)| format!("{} = {}\n", name.to_lowercase(), quoted(path)));
-    format!(
+/// The option that makes Meson read the view's cross file.
+pub(crate) fn meson_cross_file_option(view: &View) -> String {
+    format!("--cross-file={}", view.path(MESON_CROSS_FILE))
+}
+
+/// The view's compilers have no target prefix in their names, so CMake would pick this machine's binutils.
+/// The file therefore names each one.
+fn cmake_toolchain_file(compiler: &Compiler) -> String {
+    let set = |name: &str, value: &str| format!("set(CMAKE_{name} [==[{value}]==] CACHE STRING \"\")\n");
+
+    let mut file = set("SYSTEM_NAME", "Linux");
+    file += &set("SYSTEM_PROCESSOR", "aarch64");
+    for tool in BINUTILS {
+        file += &set(&tool.to_uppercase(), &binutils_path(compiler, tool));
+    }
+    file += "set(CMAKE_CROSSCOMPILING_EMULATOR sh \"${CMAKE_CURRENT_LIST_DIR}/emulator.sh\")\n";
+    file
+}
+
+/// The file gives no paths for compilers: Meson takes them from `CC` and `CXX`, and nvcc from PATH.
+fn meson_cross_file(compiler: &Compiler) -> String {
+    let mut file = String::from(
         "[host_machine]\nsystem = 'linux'\ncpu_family = 'aarch64'\ncpu = 'aarch64'\nendian = 'little'\n\
-         [binaries]\ncuda = 'nvcc'\n{}",
-        tools.collect::<String>()
-    )
+         [binaries]\ncuda = 'nvcc'\n",
+    );
+    for tool in BINUTILS {
+        let escaped_path = binutils_path(compiler, tool).replace('\\', r"\\").replace('\'', r"\'");
+        file += &format!("{tool} = '{escaped_path}'\n");
+    }
+    file
 }
 
-pub(crate) fn meson_option(view: &View) -> String {
-    format!("--cross-file={}", view.path(MESON_FILE))
-}
-
-pub(crate) fn point_at(view: &View, compiler: &Compiler, environment: &mut Environment) {
-    environment.put("_PYTHON_HOST_PLATFORM", "linux-aarch64");
-    environment.put("_PYTHON_SYSCONFIGDATA_NAME", SYSCONFIG_MODULE);
-    environment.put("PYTHONPATH", view.path("cross"));
-    environment.put("CMAKE_TOOLCHAIN_FILE", view.path(TOOLCHAIN_FILE));
-    environment.put_all(binutils(compiler).collect());
+/// The path of `tool` beside the cross compiler, such as `/usr/bin/aarch64-linux-gnu-ar`.
+fn binutils_path(compiler: &Compiler, tool: &str) -> String {
+    let prefix = compiler.cxx.path.as_str().rsplit_once("g++").map_or("", |(prefix, _)| prefix);
+    format!("{prefix}{tool}")
 }

@@ -1,156 +1,192 @@
-//! What would end a build although it has the right tools: a full disk, an incomplete checkout, an old build folder.
+//! Finds what would stop a build that has all the right tools: a full disk, an incomplete checkout, or a
+//! stale build folder.
 
-use camino::Utf8PathBuf;
+use camino::{Utf8Path, Utf8PathBuf};
 use gpuwheel_host::{
-    FoundBy, Shelf,
+    CacheBucket, FoundBy,
     compiler::Compiler,
     project::EmptySubmodule,
-    volumes::{Purpose, Volume},
+    volumes::{Volume, VolumePurpose},
 };
 use gpuwheel_model::{
-    Cause, Exit, Failure, Os,
+    Cause, Exit, Failure, Os, Result,
     size::{GIB, MIB, human},
     text,
 };
 
-use crate::{Need, Product, TorchIndex, draft::Draft};
+use crate::{Download, DownloadKind, TorchIndex, builder::PlanBuilder};
 
-/// With less, not even a small build finishes.
-const LEAST_FREE: u64 = 100 * MIB;
-/// nvcc keeps every target's intermediate files until it has finished with the source.
-const TEMPORARY_FOR_A_JOB: u64 = GIB;
+/// With less free space than this, not even a small build can finish.
+const MIN_FREE_BYTES: u64 = 100 * MIB;
+/// With less free space than this, the user is warned.
+const LOW_FREE_BYTES: u64 = GIB;
+/// nvcc keeps the intermediate files of every target until it has finished the source file.
+const TEMPORARY_BYTES_PER_JOB: u64 = GIB;
 
-pub(crate) fn in_project(draft: &mut Draft) -> Vec<Failure> {
-    let root = &draft.project.build_root;
-    if root.as_str().contains(' ') && draft.project.backend.starts_with("setuptools") {
-        draft.warnings.push(format!("{root} has a space in it, which some build scripts do not quote; if the build fails, move the project"));
+/// Returns the problems in the project's folder that would stop the build, and warns about lesser ones.
+pub(crate) fn check_project(builder: &mut PlanBuilder) -> Vec<Failure> {
+    let root = &builder.project.build_root;
+    if root.as_str().contains(' ') && builder.project.backend.starts_with("setuptools") {
+        builder.warn(format!(
+            "{root} has a space in it, which some build scripts do not quote; if the build fails, move the project"
+        ));
     }
-    submodules(draft)
-        .into_iter()
-        .chain(stale_build_folder(draft))
-        .map(|it| it.with_exit(Exit::Toolchain))
-        .collect()
+
+    let mut problems = Vec::new();
+    if let Err(problem) = check_submodules(builder) {
+        problems.push(problem.with_exit(Exit::Toolchain));
+    }
+    if let Err(problem) = check_cmake_caches(builder) {
+        problems.push(problem.with_exit(Exit::Toolchain));
+    }
+    problems
 }
 
-fn submodules(draft: &mut Draft) -> Option<Failure> {
-    let project = draft.project;
-    let empty = &project.sources.empty_submodules;
-    if empty.is_empty()
-        || project.sources.fetches_submodules
-        || project.is_sdist
-        || !draft.config.pipeline.before_build.is_empty()
-    {
-        return None;
+/// Fails if the build uses a git submodule that is empty, and warns if only unused ones are empty.
+fn check_submodules(builder: &mut PlanBuilder) -> Result<()> {
+    let project = builder.project;
+    let empty_submodules = &project.sources.empty_submodules;
+    let may_be_filled_later = project.sources.fetches_submodules || !builder.settings.before_build.is_empty();
+    // Whoever made an sdist has already decided what it can do without.
+    if empty_submodules.is_empty() || may_be_filled_later || project.is_sdist {
+        return Ok(());
     }
-    let command = ["git", "-C", project.root.as_str(), "submodule", "update", "--init", "--recursive"];
-    let command = text::command_line(&command.map(String::from));
-    let (used, unused): (Vec<_>, Vec<_>) = empty.iter().partition(|it| it.is_used);
-    let listed = |modules: &[&EmptySubmodule]| text::join(modules.iter().map(|it| &it.path), ", ");
+
+    let git_args = ["git", "-C", project.root.as_str(), "submodule", "update", "--init", "--recursive"];
+    let command = text::command_line(&git_args.map(String::from));
+    let used: Vec<_> = empty_submodules.iter().filter(|submodule| submodule.is_used).collect();
     if used.is_empty() {
-        draft
-            .warnings
-            .push(format!("these submodules are empty: {}; `{command}` fetches them", listed(&unused)));
-        return None;
+        let paths = list_paths(empty_submodules);
+        builder.warn(format!("these submodules are empty: {paths}; `{command}` fetches them"));
+        return Ok(());
     }
-    let message = format!("{} builds with submodules that are empty: {}", project.name, listed(&used));
-    Some(Failure::new(
+
+    Err(Failure::new(
         Cause::MissingHeader,
-        message,
+        format!("{} builds with submodules that are empty: {}", project.name, list_paths(used)),
         format!("Run `{command}`, in a clone and not a downloaded archive."),
     ))
 }
 
-/// The file may hold the user's own settings, so it is not ours to remove.
-fn stale_build_folder(draft: &mut Draft) -> Option<Failure> {
-    let project = draft.project;
-    // These two build where they are told to.
-    if !project.uses_cmake
-        || ["scikit_build_core", "mesonpy"].iter().any(|name| project.backend.starts_with(name))
-    {
-        return None;
+fn list_paths<'a>(submodules: impl IntoIterator<Item = &'a EmptySubmodule>) -> String {
+    text::join(submodules.into_iter().map(|submodule| &submodule.path), ", ")
+}
+
+/// Looks for a `CMakeCache.txt` from a build without gpuwheel, which would override the plan's compilers.
+///
+/// The file may hold the user's own settings, so the user is asked to remove it.
+fn check_cmake_caches(builder: &mut PlanBuilder) -> Result<()> {
+    let project = builder.project;
+    let obeys_our_build_dir =
+        project.backend.starts_with("scikit_build_core") || project.backend.starts_with("mesonpy");
+    if !project.uses_cmake || obeys_our_build_dir {
+        return Ok(());
     }
-    let remove = if draft.os() == Os::Windows { "del" } else { "rm" };
-    // The ledger removes one that an earlier build of ours wrote.
-    let foreign =
-        project.cmake_caches.iter().filter(|it| !it.compilers.iter().any(|path| draft.cache.holds(path)));
-    for cache in foreign.collect::<Vec<_>>() {
-        let command = text::command_line(&[remove.to_owned(), cache.file.to_string()]);
-        if let Some(lost) = &cache.lost {
+
+    let remove_program = if builder.os() == Os::Windows { "del" } else { "rm" };
+    for cmake_cache in &project.cmake_caches {
+        // A file that an earlier gpuwheel build wrote is removed with that build's other output.
+        if cmake_cache.compilers.iter().any(|compiler| builder.cache.contains(compiler)) {
+            continue;
+        }
+
+        let file = &cmake_cache.file;
+        let command = text::command_line(&[remove_program.to_owned(), file.to_string()]);
+        if let Some(missing_path) = &cmake_cache.missing_path {
             let message =
-                format!("{} is left from an earlier build, and names {lost}, which is gone", cache.file);
-            return Some(Failure::new(Cause::StaleBuild, message, format!("Run `{command}`.")));
+                format!("{file} is left from an earlier build, and names {missing_path}, which is gone");
+            return Err(Failure::new(Cause::StaleBuild, message, format!("Run `{command}`.")));
         }
-        draft.warnings.extend(cache.compilers.last().map(|compiler| {
-            format!(
-                "a build in {} would keep to {compiler}; `{command}` lets it start afresh",
-                draft.os().split(&cache.file).0
-            )
-        }));
-    }
-    None
-}
-
-pub(crate) fn warn_of_openmp(draft: &mut Draft, compiler: &Compiler) {
-    if draft.os() == Os::Macos
-        && draft.project.sources.passes_openmp
-        && !matches!(compiler.found_by, FoundBy::Variable(_))
-    {
-        let cure = "run `brew install llvm libomp` and set CC and CXX to that clang";
-        draft
-            .warnings
-            .push(format!("{} passes -fopenmp, which Apple's clang refuses; {cure}", draft.project.name));
-    }
-}
-
-/// Where temporary files go when the usual folder is short of room and the cache has more.
-pub(crate) fn roomier_temporary(draft: &Draft, jobs: usize) -> Option<Utf8PathBuf> {
-    let free = |purpose| Some(draft.host.volumes.get(&purpose)?.free_bytes);
-    let (usual, cache) = free(Purpose::Temporary).zip(free(Purpose::Cache))?;
-    (usual < TEMPORARY_FOR_A_JOB * jobs as u64 && cache > usual.saturating_mul(2))
-        .then(|| draft.cache.shelf(Shelf::Work))
-}
-
-/// Sizes are rough, and a download may be in the cache already. So only what cannot work is refused.
-pub(crate) fn disk_space(draft: &mut Draft, uses_temporary: bool) -> Vec<Failure> {
-    let to_fetch: u64 = draft.needs.iter().map(|need| unpacked_bytes(need, draft.os())).sum();
-    let mut failures = Vec::new();
-    for (purpose, Volume { dir, free_bytes }) in &draft.host.volumes {
-        let (expected, cure) = match purpose {
-            Purpose::Cache => (
-                to_fetch,
-                "Run `gpuwheel cache clean`, or name a folder on a larger volume with --cache-dir.",
-            ),
-            Purpose::Temporary if uses_temporary => {
-                (0, "Free some space, or point TMPDIR or TEMP at a larger volume.")
-            }
-            Purpose::Temporary => continue,
-            Purpose::Project => (0, "Free some space, or move the project to a larger volume."),
-            Purpose::Out => (0, "Free some space, or name another folder with --out."),
-        };
-        let fetches = if expected > 0 {
-            format!(", and what must be fetched takes about {}", human(expected))
-        } else {
-            String::new()
-        };
-        let problem = format!("{dir} has only {} free{fetches}", human(*free_bytes));
-        if *free_bytes < LEAST_FREE + expected / 2 {
-            failures.push(Failure::new(Cause::DiskFull, problem, cure));
-        } else if *free_bytes < GIB + expected {
-            draft.warnings.push(format!("{problem}. {cure}"));
+        if let Some(compiler) = cmake_cache.compilers.last() {
+            let (build_dir, _) = builder.os().split_file_name(file);
+            builder.warn(format!(
+                "a build in {build_dir} would keep to {compiler}; `{command}` lets it start afresh"
+            ));
         }
     }
-    failures
+    Ok(())
 }
 
-fn unpacked_bytes(need: &Need, os: Os) -> u64 {
-    match &need.product {
-        Product::Torch { index: TorchIndex::Backend(backend) } if backend == "cpu" => 700 * MIB,
-        Product::Torch { .. } if os == Os::Linux => 5 * GIB,
-        Product::Oneapi { .. } => 3 * GIB,
-        Product::Torch { .. }
-        | Product::CudaToolkit { .. }
-        | Product::CudaLibrary { .. }
-        | Product::Compiler { .. } => 400 * MIB,
-        Product::Files => 0,
+/// Warns if the project uses OpenMP on macOS and the user has not named a compiler other than Apple's.
+pub(crate) fn warn_if_openmp_is_unsupported(builder: &mut PlanBuilder, compiler: &Compiler) {
+    let is_named_by_user = matches!(compiler.found_by, FoundBy::Variable(_));
+    if builder.os() == Os::Macos && builder.project.sources.passes_openmp && !is_named_by_user {
+        let remedy = "run `brew install llvm libomp` and set CC and CXX to that clang";
+        builder
+            .warn(format!("{} passes -fopenmp, which Apple's clang refuses; {remedy}", builder.project.name));
+    }
+}
+
+/// A folder in the cache for temporary files, if the usual one is short of space and the cache has much more.
+pub(crate) fn replacement_temporary_dir(builder: &PlanBuilder, job_count: usize) -> Option<Utf8PathBuf> {
+    let volumes = &builder.host.volumes;
+    let free_in_temporary = volumes.get(&VolumePurpose::Temporary)?.free_bytes;
+    let free_in_cache = volumes.get(&VolumePurpose::Cache)?.free_bytes;
+
+    let is_short_of_space = free_in_temporary < TEMPORARY_BYTES_PER_JOB * job_count as u64;
+    if is_short_of_space && free_in_cache > free_in_temporary.saturating_mul(2) {
+        Some(builder.cache.bucket_dir(CacheBucket::Work))
+    } else {
+        None
+    }
+}
+
+/// Returns a problem for each volume that is too full for the build, and warns about those that nearly are.
+///
+/// The sizes of downloads are rough, and an installer may have the files already. So a volume is refused only
+/// if it lacks even half of the estimate.
+pub(crate) fn check_disk_space(
+    builder: &mut PlanBuilder,
+    replacement_temporary_dir: Option<&Utf8Path>,
+) -> Vec<Failure> {
+    let download_bytes: u64 = builder
+        .pending_downloads
+        .iter()
+        .map(|download| estimate_unpacked_bytes(download, builder.os()))
+        .sum();
+
+    let mut problems = Vec::new();
+    for (purpose, Volume { dir, free_bytes }) in &builder.host.volumes {
+        if *purpose == VolumePurpose::Temporary && replacement_temporary_dir.is_some() {
+            continue;
+        }
+
+        let needed_bytes = if *purpose == VolumePurpose::Cache { download_bytes } else { 0 };
+        let mut message = format!("{dir} has only {} free", human(*free_bytes));
+        if needed_bytes > 0 {
+            message += &format!(", and what must be fetched takes about {}", human(needed_bytes));
+        }
+
+        let remedy = remedy_for_full_volume(purpose);
+        if *free_bytes < MIN_FREE_BYTES + needed_bytes / 2 {
+            problems.push(Failure::new(Cause::DiskFull, message, remedy));
+        } else if *free_bytes < LOW_FREE_BYTES + needed_bytes {
+            builder.warn(format!("{message}. {remedy}"));
+        }
+    }
+    problems
+}
+
+fn remedy_for_full_volume(purpose: &VolumePurpose) -> &'static str {
+    match purpose {
+        VolumePurpose::Cache => {
+            "Run `gpuwheel cache clean`, or name a folder on a larger volume with --cache-dir."
+        }
+        VolumePurpose::Temporary => "Free some space, or point TMPDIR or TEMP at a larger volume.",
+        VolumePurpose::Project => "Free some space, or move the project to a larger volume.",
+        VolumePurpose::Out => "Free some space, or name another folder with --out.",
+    }
+}
+
+fn estimate_unpacked_bytes(download: &Download, os: Os) -> u64 {
+    match &download.kind {
+        DownloadKind::Torch { index: TorchIndex::Backend(backend) } if backend == "cpu" => 700 * MIB,
+        DownloadKind::Torch { .. } if os == Os::Linux => 5 * GIB,
+        DownloadKind::Oneapi { .. } => 3 * GIB,
+        DownloadKind::Torch { .. }
+        | DownloadKind::CudaToolkit { .. }
+        | DownloadKind::CudaLibrary { .. }
+        | DownloadKind::Compiler { .. } => 400 * MIB,
+        DownloadKind::Files => 0,
     }
 }

@@ -1,10 +1,11 @@
-//! The programs that bundle and patch a wheel's libraries.
+//! The programs that bundle libraries into a wheel and patch its binaries.
 
-use gpuwheel_host::{Cache, Shelf, python::Python};
+use gpuwheel_host::{Cache, CacheBucket, python::Python};
 use gpuwheel_model::Os;
 
-use crate::{Need, lock::Target};
+use crate::{Download, lock::LockedBuild};
 
+/// A program that repairs wheels. Each is downloaded as a Python package.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RepairTool {
     Auditwheel,
@@ -14,6 +15,7 @@ pub enum RepairTool {
 }
 
 impl RepairTool {
+    /// The tool that copies shared libraries into a wheel for `os`.
     pub fn bundler(os: Os) -> Self {
         match os {
             Os::Linux => Self::Auditwheel,
@@ -22,25 +24,38 @@ impl RepairTool {
         }
     }
 
-    /// All that repairing a wheel for `os` may take.
+    /// Every tool that repairing a wheel for `os` may need.
     pub fn all(os: Os) -> Vec<Self> {
-        [Self::bundler(os)].into_iter().chain((os == Os::Linux).then_some(Self::Patchelf)).collect()
+        let mut tools = vec![Self::bundler(os)];
+        if os == Os::Linux {
+            tools.push(Self::Patchelf);
+        }
+        tools
     }
 
+    /// The name of the program and of its package.
     pub fn name(self) -> String {
-        format!("{self:?}").to_lowercase()
+        let name = match self {
+            Self::Auditwheel => "auditwheel",
+            Self::Delocate => "delocate",
+            Self::Delvewheel => "delvewheel",
+            Self::Patchelf => "patchelf",
+        };
+        name.to_owned()
     }
 
-    pub fn need(self, cache: &Cache, python: &Python, lock: Option<&Target>) -> Need {
-        // The first versions that take patterns for what to leave out, and a patchelf that can be trusted.
-        let range = match self {
+    /// The download that installs the tool for `python`.
+    pub fn download(self, cache: &Cache, python: &Python, lock: Option<&LockedBuild>) -> Download {
+        let versions = match self {
+            // These are the first versions that accept patterns for the libraries to leave out.
             Self::Auditwheel => ">=6.4,<7",
             Self::Delocate => ">=0.12,<1",
             Self::Delvewheel => ">=1.10,<2",
+            // Other versions cannot be trusted to leave a binary intact.
             Self::Patchelf => ">=0.17.2,!=0.18.0.*",
         };
         let name = self.name();
-        let dir = cache.entry(Shelf::Packages, &format!("{name}-{}", python.abi));
-        Need::from_pypi(&name, dir, vec![format!("{name}{range}")]).pinned_as(&name, lock)
+        let dir = cache.entry_dir(CacheBucket::Packages, &format!("{name}-{}", python.abi));
+        Download::from_pypi(&name, dir, vec![format!("{name}{versions}")]).with_pins(&name, lock)
     }
 }

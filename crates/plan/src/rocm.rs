@@ -1,4 +1,4 @@
-//! Everything in a plan that is particular to ROCm.
+//! The toolchain for AMD's ROCm.
 
 use std::{collections::BTreeMap, sync::LazyLock};
 
@@ -10,27 +10,31 @@ use gpuwheel_host::{
     sdk::Sdk,
 };
 use gpuwheel_model::{
-    Cause, Failure, Os, Target, Vendor, Version, built_in,
-    launcher::{Offload, Rewrite},
-    rocm::Gfx,
+    Cause, Failure, Os, Result, Target, Vendor, Version,
+    launcher::{Offload, RewriteMode},
+    parse_embedded_toml,
+    rocm::GfxTarget,
     text,
 };
 use serde::Deserialize;
 
 use crate::{
     View,
-    draft::Draft,
-    environment::Environment,
-    sdk::{self, Demand},
+    builder::PlanBuilder,
+    env_changes::EnvChanges,
+    sdk::{self, ToolkitRequirements},
     targets,
-    toolchain::{Chosen, Sample, Toolchain},
+    toolchain::{SampleProgram, Toolchain, ToolchainChoice},
     torch,
-    view::Furnishing,
+    view::ViewContents,
 };
 
-const CMAKE_LISTS: [&str; 3] = ["-DCMAKE_HIP_ARCHITECTURES", "-DGPU_TARGETS", "-DAMDGPU_TARGETS"];
-/// They would lead hipcc to another toolkit's parts.
-const UNSET: [&str; 5] = [
+/// Where users list their targets, from the strongest to the weakest. `-D` marks a CMake option.
+const ARCH_VARIABLES: [&str; 4] =
+    ["PYTORCH_ROCM_ARCH", "-DCMAKE_HIP_ARCHITECTURES", "-DGPU_TARGETS", "-DAMDGPU_TARGETS"];
+
+/// These variables would make hipcc use parts of another toolkit, or other targets or launchers.
+const VARIABLES_TO_UNSET: [&str; 5] = [
     "HIP_CLANG_PATH",
     "HIP_DEVICE_LIB_PATH",
     "DEVICE_LIB_PATH",
@@ -38,150 +42,214 @@ const UNSET: [&str; 5] = [
     "CMAKE_HIP_COMPILER_LAUNCHER",
 ];
 
+/// The contents of `data/rocm.toml`, which describes the fields.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
-struct Data {
+struct Catalog {
     oldest: Version,
-    default_archs: Vec<Gfx>,
+    default_archs: Vec<GfxTarget>,
     torch_includes: BTreeMap<String, [String; 2]>,
 }
 
-static DATA: LazyLock<Data> = LazyLock::new(|| built_in(include_str!("../data/rocm.toml")));
+static CATALOG: LazyLock<Catalog> = LazyLock::new(|| parse_embedded_toml(include_str!("../data/rocm.toml")));
 
-struct Rocm {
+struct RocmToolchain {
     toolkit: Sdk,
-    requests: Vec<Gfx>,
+    archs: Vec<GfxTarget>,
 }
 
-pub(crate) fn plan(draft: &mut Draft, python: &Python) -> Result<Chosen, Failure> {
-    sdk::check_system(draft, Vendor::Rocm, python)?;
-    let lists = targets::conventional(draft, &[&["PYTORCH_ROCM_ARCH"][..], &CMAKE_LISTS].concat());
-    let wanted = targets::wanted(draft, Vendor::Rocm, lists)?;
-    let wanted: Option<Vec<_>> = wanted.map(|targets| targets.into_iter().filter_map(Target::rocm).collect());
-    let processors: Vec<_> = wanted.iter().flatten().map(|it| Target::Rocm(it.processor.into())).collect();
-    let mut demand = Demand {
+pub(crate) fn choose_toolchain(builder: &mut PlanBuilder, python: &Python) -> Result<ToolchainChoice> {
+    sdk::check_platform(builder, Vendor::Rocm, python)?;
+    let requested_archs = requested_archs(builder)?;
+    let processors: Vec<_> =
+        requested_archs.as_deref().unwrap_or_default().iter().map(without_features).collect();
+    let mut requirements = ToolkitRequirements {
         vendor: Vendor::Rocm,
-        oldest: DATA.oldest,
-        version: draft.stated_version(),
-        torch: None,
-        suits_torch: |toolkit, torch| toolkit.major == torch.major,
-        archs: &processors,
+        oldest_version: CATALOG.oldest,
+        requested_version: builder.requested_toolkit_version(),
+        torch_built_with: None,
+        is_compatible_with_torch: |toolkit, torch_built_with| toolkit.major == torch_built_with.major,
+        targets: &processors,
     };
-    // No ROCm can be fetched, so a private torch follows the toolkit.
-    let (facts, os) = (&draft.host.rocm, draft.os());
-    let version =
-        demand.best(facts, draft).map(|it| it.version).or(demand.version.as_ref().map(|it| it.value));
-    let torch = torch::choose(draft, python, |_| format!("rocm{}", text::join(version, "")));
-    torch::check_vendor(draft, torch.as_ref(), Vendor::Rocm)?;
-    demand.torch = torch.as_ref().and_then(|it| it.sdk);
-    let toolkit = demand
-        .best(facts, draft)
-        .ok_or_else(|| demand.none_fits(facts, draft, |it| how_to_install(os, it)))?;
-    demand.settle(draft, facts, toolkit);
+
+    // ROCm cannot be downloaded, so a private torch is chosen to match the installed toolkit.
+    let facts = &builder.host.rocm;
+    let installed_version = requirements.best_installed(builder, facts).map(|toolkit| toolkit.version);
+    let torch =
+        torch::choose(builder, python, |_| match installed_version.or(requirements.preferred_version()) {
+            Some(version) => format!("rocm{version}"),
+            None => "rocm".to_owned(),
+        });
+    torch::check_vendor(builder, torch.as_ref(), Vendor::Rocm)?;
+    requirements.torch_built_with = torch.as_ref().and_then(|torch| torch.sdk);
+
+    let Some(toolkit) = requirements.best_installed(builder, facts) else {
+        let advice = install_advice(builder.os(), requirements.preferred_version());
+        return Err(requirements.no_toolkit_failure(builder, facts, &advice));
+    };
+    requirements.record_choice(builder, facts, toolkit);
     if torch.is_some() {
-        warn_of_libraries(draft, toolkit);
+        warn_about_missing_libraries(builder, toolkit);
     }
-    draft.unset.extend(UNSET.map(str::to_owned));
-    let requests = settle(draft, wanted, toolkit)?;
-    Ok((torch, Box::new(Rocm { toolkit: toolkit.clone(), requests })))
+    builder.variables_to_unset.extend(VARIABLES_TO_UNSET.map(str::to_owned));
+
+    let archs = match requested_archs {
+        Some(archs) => {
+            check_project_supports(builder, &archs)?;
+            check_features_are_consistent(builder, &archs)?;
+            archs
+        }
+        None => default_archs(builder, toolkit)?,
+    };
+    Ok(ToolchainChoice { torch, toolchain: Box::new(RocmToolchain { toolkit: toolkit.clone(), archs }) })
 }
 
-fn how_to_install(os: Os, version: Option<Version>) -> String {
-    let (number, pin) = version.map(|it| (format!(" {it}"), format!("=={it}.*"))).unwrap_or_default();
-    let wheels =
+/// The GPUs that the user names or has. It is `None` if the default list applies.
+fn requested_archs(builder: &mut PlanBuilder) -> Result<Option<Vec<GfxTarget>>> {
+    let variables = targets::read_arch_variables(builder, &ARCH_VARIABLES);
+    let requested = targets::requested_targets(builder, Vendor::Rocm, &variables)?;
+    Ok(requested.map(|targets| targets.into_iter().filter_map(Target::rocm).collect()))
+}
+
+/// The target for the same processor with no features, such as `gfx90a` for `gfx90a:xnack+`.
+fn without_features(arch: &GfxTarget) -> Target {
+    Target::Rocm(arch.processor.into())
+}
+
+/// How to install ROCm, in a particular version if one is needed.
+fn install_advice(os: Os, version: Option<Version>) -> String {
+    let system_packages = match (os, version) {
+        (Os::Windows, Some(version)) => format!("AMD's HIP SDK {version}"),
+        (Os::Windows, None) => "AMD's HIP SDK".to_owned(),
+        (_, Some(version)) => format!("the package rocm-hip-sdk from AMD's repository for ROCm {version}"),
+        (_, None) => {
+            "rocm-hip-sdk from AMD's repository, or Debian's and Ubuntu's hipcc and libamdhip64-dev, \
+                      or Fedora's rocm-hip-devel"
+                .to_owned()
+        }
+    };
+    let pin = version.map(|version| format!("=={version}.*")).unwrap_or_default();
+    let pip_commands =
         format!("`pip install \"rocm[libraries,devel]{pin}\"` from AMD's index, then `rocm-sdk init`");
-    let packages = match (os, version) {
-        (Os::Windows, _) => format!("AMD's HIP SDK{number}"),
-        (_, Some(_)) => format!("the package rocm-hip-sdk from AMD's repository for ROCm{number}"),
-        (_, None) => "rocm-hip-sdk from AMD's repository, or Debian's and Ubuntu's hipcc and libamdhip64-dev, or Fedora's rocm-hip-devel".to_owned(),
-    };
-    format!("gpuwheel cannot fetch ROCm: install {packages}; or run {wheels}.")
+    format!("gpuwheel cannot fetch ROCm: install {system_packages}; or run {pip_commands}.")
 }
 
-/// Many extensions never reach those headers, so this is no refusal.
-fn warn_of_libraries(draft: &mut Draft, toolkit: &Sdk) {
-    let lacking: Vec<_> =
-        DATA.torch_includes.iter().filter(|(name, _)| !toolkit.libraries.contains(*name)).collect();
-    if !lacking.is_empty() {
-        let packages = lacking.iter().map(|(_, names)| &names[usize::from(toolkit.root != "/usr")]);
-        let cure = match toolkit.root.file_name() {
-            Some("_rocm_sdk_core") => "install rocm[devel] and run `rocm-sdk init`".to_owned(),
-            _ => format!("install {}", text::join(packages, " ")),
-        };
-        let names = text::join(lacking.iter().map(|(name, _)| name), ", ");
-        draft
-            .warnings
-            .push(format!("torch's headers may include {names}, which {} lacks; {cure}", toolkit.root));
+/// Warns if the toolkit lacks libraries that torch's headers include.
+///
+/// This is not an error, because many extensions never include those particular headers.
+fn warn_about_missing_libraries(builder: &mut PlanBuilder, toolkit: &Sdk) {
+    let is_from_distribution = toolkit.root == "/usr";
+    let mut libraries = Vec::new();
+    let mut packages = Vec::new();
+    for (library, [debian_package, amd_package]) in &CATALOG.torch_includes {
+        if !toolkit.libraries.contains(library) {
+            libraries.push(library);
+            packages.push(if is_from_distribution { debian_package } else { amd_package });
+        }
     }
+    if libraries.is_empty() {
+        return;
+    }
+
+    let is_from_pip = toolkit.root.file_name() == Some("_rocm_sdk_core");
+    let remedy = if is_from_pip {
+        "install rocm[devel] and run `rocm-sdk init`".to_owned()
+    } else {
+        format!("install {}", text::join(packages, " "))
+    };
+    let libraries = text::join(libraries, ", ");
+    builder.warn(format!("torch's headers may include {libraries}, which {} lacks; {remedy}", toolkit.root));
 }
 
-/// The final list: what was wanted if clang and the project take it, or the default.
-fn settle(draft: &Draft, wanted: Option<Vec<Gfx>>, toolkit: &Sdk) -> Result<Vec<Gfx>, Failure> {
-    let offered = &draft.profile.switches(Vendor::Rocm).archs;
-    let is_offered = |gfx: &Gfx| offered.is_empty() || offered.contains(&Target::Rocm(gfx.processor.into()));
-    let refuse = |cause, problem: String, remedy: String| {
-        Err(Failure::new(cause, format!("{problem} (from {})", draft.origins["archs"]), remedy))
-    };
-    let Some(wanted) = wanted else {
-        let defaults = DATA.default_archs.iter().copied();
-        let usable: Vec<_> =
-            defaults.filter(|it| toolkit.archs.contains(&Target::Rocm(*it)) && is_offered(it)).collect();
+/// The architectures of the default list that both the toolkit and the project support.
+fn default_archs(builder: &PlanBuilder, toolkit: &Sdk) -> Result<Vec<GfxTarget>> {
+    let mut archs = CATALOG.default_archs.clone();
+    archs.retain(|arch| {
+        toolkit.archs.contains(&Target::Rocm(*arch)) && is_supported_by_project(builder, arch)
+    });
+    if archs.is_empty() {
         let problem = format!("ROCm {} builds none of the usual architectures", toolkit.version);
-        return if usable.is_empty() {
-            refuse(Cause::NoArch, problem, "Name one with --arch.".to_owned())
-        } else {
-            Ok(usable)
-        };
-    };
-    if let Some(beyond) =
-        wanted.iter().find(|it| !is_offered(it) && draft.config.rewrite != Rewrite::ReplaceArchs)
-    {
-        let remedy =
-            format!("Choose among {}, or try it anyway with --replace-archs.", text::join(offered, ", "));
-        return refuse(
-            Cause::UnsupportedArch,
-            format!("{} has no kernels that run on {beyond}", draft.project.name),
-            remedy,
-        );
+        return Err(arch_failure(builder, Cause::NoArch, &problem, "Name one with --arch."));
     }
-    let named = |gfx: &Gfx| (gfx.sramecc.is_some(), gfx.xnack.is_some());
-    match wanted
-        .windows(2)
-        .find(|pair| pair[0].processor == pair[1].processor && named(&pair[0]) != named(&pair[1]))
-    {
-        Some(pair) => refuse(
-            Cause::BadUsage,
-            format!("one binary cannot hold both {} and {}", pair[0], pair[1]),
-            "Name a feature in every entry for that chip, or in none.".to_owned(),
-        ),
-        None => Ok(wanted),
-    }
+    Ok(archs)
 }
 
-impl Toolchain for Rocm {
-    fn toolkit(&self) -> (Option<Version>, Option<Utf8PathBuf>) {
-        (Some(self.toolkit.version), Some(self.toolkit.root.clone()))
+/// A project supports every architecture, unless its profile lists some.
+fn is_supported_by_project(builder: &PlanBuilder, arch: &GfxTarget) -> bool {
+    let supported = &builder.profile.switches(Vendor::Rocm).archs;
+    supported.is_empty() || supported.contains(&without_features(arch))
+}
+
+fn check_project_supports(builder: &PlanBuilder, archs: &[GfxTarget]) -> Result<()> {
+    if builder.settings.rewrite == RewriteMode::ReplaceArchs {
+        return Ok(());
+    }
+    let Some(unsupported) = archs.iter().find(|arch| !is_supported_by_project(builder, arch)) else {
+        return Ok(());
+    };
+
+    let problem = format!("{} has no kernels that run on {unsupported}", builder.project.name);
+    let supported = text::join(&builder.profile.switches(Vendor::Rocm).archs, ", ");
+    let remedy = format!("Choose among {supported}, or try it anyway with --replace-archs.");
+    Err(arch_failure(builder, Cause::UnsupportedArch, &problem, &remedy))
+}
+
+/// clang requires all the entries for one processor to name the same features. `archs` must be sorted.
+fn check_features_are_consistent(builder: &PlanBuilder, archs: &[GfxTarget]) -> Result<()> {
+    for [first, second] in archs.array_windows() {
+        let name_same_features = first.sramecc.is_some() == second.sramecc.is_some()
+            && first.xnack.is_some() == second.xnack.is_some();
+        if first.processor == second.processor && !name_same_features {
+            let problem = format!("one binary cannot hold both {first} and {second}");
+            let remedy = "Name a feature in every entry for that chip, or in none.";
+            return Err(arch_failure(builder, Cause::BadUsage, &problem, remedy));
+        }
+    }
+    Ok(())
+}
+
+/// A failure that also says where the list of architectures came from.
+fn arch_failure(builder: &PlanBuilder, cause: Cause, problem: &str, remedy: &str) -> Failure {
+    Failure::new(cause, format!("{problem} (from {})", builder.origin("archs")), remedy)
+}
+
+impl Toolchain for RocmToolchain {
+    fn toolkit_version(&self) -> Option<Version> {
+        Some(self.toolkit.version)
+    }
+
+    fn toolkit_root(&self) -> Option<Utf8PathBuf> {
+        Some(self.toolkit.root.clone())
     }
 
     fn targets(&self) -> Vec<Target> {
-        self.requests.iter().copied().map(Target::Rocm).collect()
+        self.archs.iter().copied().map(Target::Rocm).collect()
     }
 
     fn cmake_definitions(&self) -> BTreeMap<String, String> {
-        let lists = CMAKE_LISTS.iter().map(|name| (name[2..].to_owned(), text::join(&self.requests, ";")));
-        // CMake finds a distribution's folder for each machine only with the distribution's own compiler.
-        let lib = self.toolkit.run_time_dirs.first().filter(|_| self.toolkit.root == "/usr");
-        lists.chain(lib.map(|dir| ("CMAKE_HIP_COMPILER_ROCM_LIB".to_owned(), dir.to_string()))).collect()
+        let mut definitions = BTreeMap::new();
+        for name in ARCH_VARIABLES.iter().filter_map(|variable| variable.strip_prefix("-D")) {
+            definitions.insert(name.to_owned(), text::join(&self.archs, ";"));
+        }
+
+        // CMake finds a folder such as `/usr/lib/x86_64-linux-gnu` only with the distribution's own compiler.
+        if self.toolkit.root == "/usr"
+            && let Some(lib_dir) = self.toolkit.run_time_dirs.first()
+        {
+            definitions.insert("CMAKE_HIP_COMPILER_ROCM_LIB".to_owned(), lib_dir.to_string());
+        }
+        definitions
     }
 
-    fn furnish(&self, draft: &Draft, compiler: &Compiler) -> Result<Furnishing, Failure> {
-        let supported = self.toolkit.archs.iter().filter_map(|it| Some(it.rocm()?.processor)).collect();
-        let offload = Offload::Hip { requests: self.requests.clone(), supported };
-        sdk::furnish(draft, &self.toolkit, compiler, &ROOT_VARIABLES, offload)
+    fn view_contents(&self, builder: &PlanBuilder, host_compiler: &Compiler) -> Result<ViewContents> {
+        let supported =
+            self.toolkit.archs.iter().filter_map(|target| Some(target.rocm()?.processor)).collect();
+        let offload = Offload::Hip { requests: self.archs.clone(), supported };
+        sdk::view_contents(builder, &self.toolkit, host_compiler, &ROOT_VARIABLES, offload)
     }
 
-    fn sample(&self) -> Sample {
-        Sample {
+    fn sample_program(&self) -> SampleProgram {
+        SampleProgram {
             compiler: Some(HIPCC),
             options: &[],
             file_name: "sample.hip",
@@ -189,15 +257,18 @@ impl Toolchain for Rocm {
         }
     }
 
-    fn point_at(&self, view: &View, environment: &mut Environment, draft: &Draft) {
-        sdk::point_at(&self.toolkit, view, environment, draft);
-        environment.put("PYTORCH_ROCM_ARCH", text::join(&self.requests, ";"));
-        environment.put("PYTORCH_NVCC", view.command(HIPCC));
-        environment.put("HIPCXX", view.command(HIP_CLANG));
-        // CMake cannot mix MSVC's C++ with clang's HIP.
-        if draft.os() == Os::Windows && !draft.uses_torch() {
-            environment.put("CC", view.command(HIP_CLANG.trim_end_matches('+')));
-            environment.put("CXX", view.command(HIP_CLANG));
+    fn env_changes(&self, builder: &PlanBuilder, view: &View) -> EnvChanges {
+        let mut changes = sdk::env_changes(builder, &self.toolkit, view);
+        changes.set("PYTORCH_ROCM_ARCH", text::join(&self.archs, ";"));
+        changes.set("PYTORCH_NVCC", view.command(HIPCC));
+        changes.set("HIPCXX", view.command(HIP_CLANG));
+
+        // CMake cannot use MSVC for C++ together with clang for HIP, so clang compiles everything.
+        if builder.os() == Os::Windows && !builder.uses_torch() {
+            let c_compiler = HIP_CLANG.trim_end_matches('+');
+            changes.set("CC", view.command(c_compiler));
+            changes.set("CXX", view.command(HIP_CLANG));
         }
+        changes
     }
 }

@@ -1,20 +1,21 @@
-//! Whether the governor runs the compiles, and how many the build system may offer it.
+//! Decides whether the governor schedules the compiles, and how many the build system may offer it.
+//!
+//! The governor lets the build system start many compiles, and holds each one back until there is memory
+//! for it. The static scheduler only gives the build system a fixed, safe job count.
 
+use gpuwheel_config::{CacheBackend, Scheduler};
 use gpuwheel_model::{Os, text};
-use gpuwheel_schedule::WAITING_BYTES;
+use gpuwheel_schedule::WAITING_JOB_BYTES;
 use serde::Serialize;
 
-use crate::{
-    Jobs, ObjectCache,
-    config::{Launcher, Scheduler},
-    draft::Draft,
-};
+use crate::{Jobs, ObjectCache, builder::PlanBuilder};
 
-/// Each offer holds a descriptor here and in Ninja, and many systems allow 1024.
-const MOST_OFFERED: usize = 256;
-/// macOS allows 256 descriptors, and lets 128 connections wait.
-const MOST_OFFERED_ON_MACOS: usize = 120;
+/// Each offered compile keeps a file descriptor open in gpuwheel and in Ninja, and many systems allow 1024.
+const MAX_OFFERED_JOBS: usize = 256;
+/// macOS allows 256 file descriptors, and 128 connections that wait to be accepted.
+const MAX_OFFERED_JOBS_ON_MACOS: usize = 120;
 
+/// How a build's compiles are scheduled.
 #[derive(Debug, Serialize)]
 pub struct Scheduling {
     pub scheduler: Scheduler,
@@ -22,28 +23,38 @@ pub struct Scheduling {
     pub offered_jobs: usize,
     /// The most compiles that run at once.
     pub running_jobs: usize,
+    /// A line that describes the scheduling to the user.
     pub explanation: String,
 }
 
-/// The more the governor sees, the better it orders them, but those that wait may take only a twelfth of the budget.
+/// How many compiles the build system should offer the governor at a time.
+///
+/// The more compiles the governor sees, the better it can order them. But each waiting compile uses a little
+/// memory, and together they may use only a twelfth of the budget.
 pub fn offered_jobs(budget_bytes: u64, cpus: usize) -> usize {
-    let affordable = (budget_bytes / 12 / WAITING_BYTES) as usize;
-    affordable.clamp(2, MOST_OFFERED.max(2 * cpus))
+    let affordable = (budget_bytes / 12 / WAITING_JOB_BYTES) as usize;
+    affordable.clamp(2, MAX_OFFERED_JOBS.max(2 * cpus))
 }
 
-/// Why the static count must be used, if it must.
-pub(crate) fn reason_for_static(draft: &Draft, cache: Option<&ObjectCache>) -> Option<String> {
-    if let Some(setting) = draft.config.scheduler.as_ref().filter(|it| it.value == Scheduler::Static) {
+/// Why the build must use the static scheduler. It is `None` if the governor can be used.
+pub(crate) fn reason_for_static_scheduler(
+    builder: &PlanBuilder,
+    object_cache: Option<&ObjectCache>,
+) -> Option<String> {
+    if let Some(setting) = &builder.settings.scheduler
+        && setting.value == Scheduler::Static
+    {
         return Some(setting.origin.clone());
     }
-    if cache.is_some_and(|cache| cache.launcher == Launcher::Sccache) {
+    if object_cache.is_some_and(|cache| cache.backend == CacheBackend::Sccache) {
         return Some("sccache runs the compilers where they cannot be measured".to_owned());
     }
-    draft.bypassed_by.map(|program| format!("the project runs {program} outside the launcher"))
+    builder.launcher_bypassed_by.map(|program| format!("the project runs {program} outside the launcher"))
 }
 
-pub(crate) fn choose(draft: &Draft, jobs: &Jobs, reason_for_static: Option<String>) -> Scheduling {
-    if let Some(reason) = reason_for_static {
+/// Chooses the governor, unless there is a `static_reason` from [`reason_for_static_scheduler`].
+pub(crate) fn choose(builder: &PlanBuilder, jobs: &Jobs, static_reason: Option<String>) -> Scheduling {
+    if let Some(reason) = static_reason {
         return Scheduling {
             scheduler: Scheduler::Static,
             offered_jobs: jobs.max_jobs,
@@ -51,16 +62,20 @@ pub(crate) fn choose(draft: &Draft, jobs: &Jobs, reason_for_static: Option<Strin
             explanation: format!("static, {} at a time ({reason})", text::count(jobs.max_jobs, "job")),
         };
     }
-    let system_cap = if draft.os() == Os::Macos { MOST_OFFERED_ON_MACOS } else { usize::MAX };
-    let offered_jobs =
-        offered_jobs(jobs.memory_bytes, jobs.cpus).max(jobs.max_jobs).min(jobs.variable_cap).min(system_cap);
-    let running_jobs = jobs.cpus.min(jobs.cap).min(offered_jobs);
-    let explanation = match draft.project.compiles_serially {
-        true => "governor; the project compiles one file at a time, so idle CPUs go to nvcc's --threads"
-            .to_owned(),
-        false => format!(
-            "governor: up to {running_jobs} of {offered_jobs} offered compiles at once, as their measured memory allows"
-        ),
+
+    let mut offered =
+        offered_jobs(jobs.memory_bytes, jobs.cpus).max(jobs.max_jobs).min(jobs.variable_job_cap);
+    if builder.os() == Os::Macos {
+        offered = offered.min(MAX_OFFERED_JOBS_ON_MACOS);
+    }
+    let running = jobs.cpus.min(jobs.job_cap).min(offered);
+
+    let explanation = if builder.project.compiles_serially {
+        "governor; the project compiles one file at a time, so idle CPUs go to nvcc's --threads".to_owned()
+    } else {
+        format!(
+            "governor: up to {running} of {offered} offered compiles at once, as their measured memory allows"
+        )
     };
-    Scheduling { scheduler: Scheduler::Governor, offered_jobs, running_jobs, explanation }
+    Scheduling { scheduler: Scheduler::Governor, offered_jobs: offered, running_jobs: running, explanation }
 }

@@ -1,118 +1,99 @@
-//! All that planning asks of an accelerator. Each has one module that answers.
+//! The interface between planning and the accelerators. Each accelerator's module implements [`Toolchain`].
 
 use std::collections::BTreeMap;
 
 use camino::Utf8PathBuf;
-use gpuwheel_host::{apple::DeveloperTools, compiler::Compiler, python::Python, torch::Torch};
-use gpuwheel_model::{Failure, Os, Target, Vendor, Version, text};
+use gpuwheel_config::Profile;
+use gpuwheel_host::{apple::DeveloperTools, compiler::Compiler, torch::Torch};
+use gpuwheel_model::{Cause, Result, Target, Version, text};
 use serde::Serialize;
 
 use crate::{
-    Profile, View, compiler::Limits, cuda, draft::Draft, environment::Environment, macos, metal, rocm, torch,
-    view::Furnishing, xpu,
+    View, builder::PlanBuilder, compiler::CompilerLimits, env_changes::EnvChanges, view::ViewContents,
 };
 
+/// A chosen toolkit and the GPUs that it compiles for. The defaults suit a build with no device compiler.
 pub(crate) trait Toolchain {
-    /// The toolkit's version, and its real root.
-    fn toolkit(&self) -> (Option<Version>, Option<Utf8PathBuf>);
+    fn toolkit_version(&self) -> Option<Version>;
 
+    /// The folder of the real toolkit, not of the view.
+    fn toolkit_root(&self) -> Option<Utf8PathBuf>;
+
+    /// The GPUs to build for.
     fn targets(&self) -> Vec<Target> {
         Vec::new()
     }
 
     /// How many threads one compile can keep busy.
-    fn threads(&self) -> usize {
+    fn threads_per_compile(&self) -> usize {
         1
     }
 
-    fn compiler_limits(&self) -> Limits {
-        Limits::default()
+    /// Which host compilers the toolkit accepts.
+    fn compiler_limits(&self) -> CompilerLimits {
+        CompilerLimits::default()
     }
 
-    fn apples_tools(&self) -> Option<&DeveloperTools> {
+    /// The Xcode or Command Line Tools to build with. Every toolchain on macOS has them.
+    fn apple_tools(&self) -> Option<&DeveloperTools> {
         None
     }
 
-    /// The targets as a profile's `{archs}` spells them.
-    fn project_list(&self, _profile: &Profile) -> String {
+    /// The text that replaces `{archs}` in the project's profile.
+    fn profile_arch_list(&self, _profile: &Profile) -> String {
         text::join(self.targets(), ";")
     }
 
-    /// These replace the user's own.
+    /// CMake definitions that replace any which the user gives under the same names.
     fn cmake_definitions(&self) -> BTreeMap<String, String> {
         BTreeMap::new()
     }
 
-    /// What it puts into the view, given the host compiler.
-    fn furnish(&self, _draft: &Draft, _compiler: &Compiler) -> Result<Furnishing, Failure> {
-        Ok(Furnishing::default())
+    /// What the toolkit adds to the view.
+    fn view_contents(&self, _builder: &PlanBuilder, _host_compiler: &Compiler) -> Result<ViewContents> {
+        Ok(ViewContents::default())
     }
 
-    /// A small file that needs all that real ones do, and the program in the view that compiles it.
-    fn sample(&self) -> Sample {
-        Sample::HOST
+    /// The program that checks whether the compilers work.
+    fn sample_program(&self) -> SampleProgram {
+        SampleProgram::PLAIN_CXX
     }
 
-    /// Sets every variable by which some build system looks for the toolkit or the targets.
-    fn point_at(&self, _view: &View, _environment: &mut Environment, _draft: &Draft) {}
+    /// Every variable through which some build system looks for the toolkit or the targets.
+    fn env_changes(&self, _builder: &PlanBuilder, _view: &View) -> EnvChanges {
+        EnvChanges::default()
+    }
 }
 
+/// A toolchain and the project's torch. They are chosen together, because each restricts the other.
+pub(crate) struct ToolchainChoice {
+    pub(crate) torch: Option<Torch>,
+    pub(crate) toolchain: Box<dyn Toolchain>,
+}
+
+/// Why a toolkit cannot be used for this build.
+pub(crate) struct Mismatch {
+    pub(crate) cause: Cause,
+    pub(crate) reason: String,
+}
+
+/// A small source file that needs the same headers and tools as a project's real ones.
 #[derive(Clone, Copy, Debug, Serialize)]
-pub struct Sample {
-    /// None for the host's C++ compiler.
+pub struct SampleProgram {
+    /// The path in the view of the program that compiles it. `None` means the host C++ compiler.
     pub compiler: Option<&'static str>,
+    /// Extra options for the compiler.
     pub options: &'static [&'static str],
     pub file_name: &'static str,
+    /// The text of the file.
     pub source: &'static str,
 }
 
-impl Sample {
-    const HOST: Self = Self {
+impl SampleProgram {
+    const PLAIN_CXX: Self = Self {
         compiler: None,
         options: &[],
         file_name: "sample.cpp",
         source: "#include <cmath>\n#include <string>\nstd::string sample(double x) { return std::to_string(std::sin(x)); }\n",
     };
-}
-
-/// The project's torch, which must be of the same vendor, and the toolchain.
-pub(crate) type Chosen = (Option<Torch>, Box<dyn Toolchain>);
-
-pub(crate) fn choose(draft: &mut Draft, vendor: Vendor, python: &Python) -> Result<Chosen, Failure> {
-    match vendor {
-        Vendor::Metal => metal::plan(draft, python),
-        _ if vendor == Vendor::Cpu || draft.profile.is_jit => without_toolkit(draft, vendor, python),
-        Vendor::Rocm => rocm::plan(draft, python),
-        Vendor::Xpu => xpu::plan(draft, python),
-        _ => cuda::plan(draft, python),
-    }
-}
-
-/// For the CPU, and for a package that compiles its kernels only when it runs.
-struct HostOnly {
-    /// Of the toolkit that such a package is labelled with.
-    version: Option<Version>,
-    apples: Option<DeveloperTools>,
-}
-
-fn without_toolkit(draft: &mut Draft, vendor: Vendor, python: &Python) -> Result<Chosen, Failure> {
-    let installed = match vendor {
-        Vendor::Cuda => draft.host.cuda.toolkits.first().map(|it| it.version),
-        Vendor::Rocm => draft.host.rocm.toolkits.first().map(|it| it.version),
-        _ => None,
-    };
-    let version = draft.stated_version().map(|it| it.value).or(installed);
-    let torch = torch::choose(draft, python, |_| "cpu".to_owned());
-    let apples = (draft.os() == Os::Macos).then(|| macos::tools(draft, false)).transpose()?;
-    Ok((torch, Box::new(HostOnly { version, apples })))
-}
-
-impl Toolchain for HostOnly {
-    fn toolkit(&self) -> (Option<Version>, Option<Utf8PathBuf>) {
-        (self.version, None)
-    }
-
-    fn apples_tools(&self) -> Option<&DeveloperTools> {
-        self.apples.as_ref()
-    }
 }

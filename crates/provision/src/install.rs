@@ -1,154 +1,207 @@
-//! Installs built wheels into the user's own environment.
+//! Installs built wheels into the user's own Python environment, for `--install`.
 
 use std::path::Path;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, anyhow};
 use camino::{Utf8Path, Utf8PathBuf};
-use gpuwheel_host::{ask, children, torch::Torch};
+use gpuwheel_host::{Env, list_dir, run_probe, torch::Torch};
 use gpuwheel_model::{
-    Cause, Failure, Sibling,
+    Cause, Failure, Result, Sibling,
     paths::{file_url, real_path},
     text,
 };
 use serde::Deserialize;
 
-use crate::{Provisioner, network::is_on, reword};
+use crate::{Provisioner, pip_config::is_enabled, run_tool::replace_remedy};
 
-/// On one line, for a shim that is a batch file.
+/// Python code that prints a [`UserEnvironment`] as JSON. It is all on one line, because on Windows the
+/// interpreter may be a batch file, which cannot pass on a line break.
 const DESCRIBE_ENVIRONMENT: &str = "import json, sys, sysconfig; print(); print(json.dumps(dict(\
     prefix=sys.prefix, site_dir=sysconfig.get_path('platlib'), is_virtual=sys.prefix != sys.base_prefix)))";
-const ANOTHER: &str = "Activate a virtual environment, or name one with --python.";
 
-/// The torch that the environment must have afterwards: its own, or else the one that the build used.
-pub struct KeptTorch {
+/// The torch that the user's environment must have after the installation.
+pub struct TorchConstraint {
+    /// The torch that the environment already has, or else the one that the build used.
     pub torch: Torch,
-    /// `--torch-index`.
+    /// The value of `--torch-index`.
     pub index: Option<String>,
-    /// Whether a wheel links it, and so needs it even without saying so.
+    /// Whether a wheel links against torch, and so needs it even if its metadata does not say so.
     pub is_required: bool,
 }
 
+/// The environment of the user's Python, as that Python describes it.
 #[derive(Deserialize)]
-struct Environment {
+struct UserEnvironment {
     prefix: Utf8PathBuf,
+    /// The folder that packages with compiled code are installed into.
     site_dir: Utf8PathBuf,
     is_virtual: bool,
 }
 
-/// Whether `uvx` or `uv run --with` made this environment, two levels below the top of uv's cache.
-pub fn is_in_uvs_cache(environment: &Path) -> bool {
-    let is_bucket = |dir: &Path| {
-        let name = dir.file_name().unwrap_or_default().to_string_lossy();
-        ["archive-v", "builds-v", "environments-v"].iter().any(|start| name.starts_with(start))
-            && dir.with_file_name("CACHEDIR.TAG").exists()
-    };
-    environment.canonicalize().is_ok_and(|dir| dir.parent().is_some_and(is_bucket))
+/// Whether `environment` is a temporary one that `uvx` or `uv run --with` made in uv's cache.
+pub fn is_in_uv_cache(environment: &Path) -> bool {
+    // Such an environment is at `CACHE/BUCKET/NAME`, and uv marks its cache with a `CACHEDIR.TAG`.
+    let Ok(environment) = environment.canonicalize() else { return false };
+    let Some(bucket) = environment.parent() else { return false };
+
+    let bucket_name = bucket.file_name().unwrap_or_default().to_string_lossy();
+    ["archive-v", "builds-v", "environments-v"].iter().any(|prefix| bucket_name.starts_with(prefix))
+        && bucket.with_file_name("CACHEDIR.TAG").exists()
 }
 
 impl Provisioner<'_> {
+    /// Fails if wheels cannot or should not be installed into the user's environment.
     pub fn check_installable(&self) -> Result<()> {
-        let (python, environment) = (self.python()?, self.users_environment()?);
-        let refuse =
-            |problem: String| Failure::new(Cause::BadUsage, format!("--install: {problem}"), ANOTHER);
+        let python = self.python()?;
+        let environment = self.user_environment()?;
+
         let is_managed = !environment.is_virtual && python.stdlib.join("EXTERNALLY-MANAGED").is_file();
         if is_managed && !self.may_break_system_packages() {
-            bail!(refuse(format!(
+            return Err(cannot_install(&format!(
                 "{} is externally managed, so only its own package manager may change it",
                 python.executable
             )));
         }
-        if is_in_uvs_cache(environment.prefix.as_std_path()) {
-            bail!(refuse(format!("{} belongs to a throwaway environment of uv's", python.executable)));
+
+        if is_in_uv_cache(environment.prefix.as_std_path()) {
+            let problem = format!("{} belongs to a throwaway environment of uv's", python.executable);
+            return Err(cannot_install(&problem));
         }
-        let existing =
-            environment.site_dir.ancestors().find(|dir| dir.exists()).unwrap_or(&environment.site_dir);
-        if let Err(error) = tempfile::tempfile_in(existing) {
-            bail!(refuse(format!("cannot write to {}: {}", environment.site_dir, error.kind())));
+
+        let site_dir = &environment.site_dir;
+        let nearest_existing_dir = site_dir.ancestors().find(|dir| dir.exists()).unwrap_or(site_dir);
+        if let Err(error) = tempfile::tempfile_in(nearest_existing_dir) {
+            return Err(cannot_install(&format!("cannot write to {site_dir}: {}", error.kind())));
         }
         Ok(())
     }
 
-    /// Replaces any installed build of `wheels`, and adds what they require.
+    /// Installs `wheels` and their dependencies, and replaces any installed build of the same packages.
+    ///
+    /// The files that uv has to read are written to `scratch_dir`.
     pub fn install_wheels(
         &self,
         wheels: &[Sibling],
-        torch: Option<&KeptTorch>,
-        scratch: &Utf8Path,
+        torch: Option<&TorchConstraint>,
+        scratch_dir: &Utf8Path,
     ) -> Result<()> {
-        let mut options = vec![format!("--python={}", self.python()?.executable)];
-        options.extend(self.may_break_system_packages().then(|| "--break-system-packages".to_owned()));
-        options.extend(wheels.iter().map(|it| format!("--reinstall-package={}", it.name)));
-        let mut requirements = Vec::from_iter(wheels.iter().map(|it| it.requirement(&[])));
-        let mut list = |option: &str, content: String| {
-            let path = scratch.join(format!("{option}.txt"));
-            fs_err::write(&path, content)?;
-            // uv splits the other options' values at spaces, which a URL lacks.
-            options.push(format!(
-                "--{option}={}",
-                if option == "excludes" { path.into_string() } else { file_url(&path) }
-            ));
-            anyhow::Ok(())
-        };
-        list("overrides", self.overrides(&[]))?;
-        let (mut index, kept) = (Vec::new(), torch.filter(|_| self.sibling_for("torch").is_none()));
-        let version = kept.and_then(|it| distribution_version(&it.torch));
-        match (kept, &version) {
-            (None, _) => {}
-            // A constraint also leads to the torchvision, say, that fits this torch.
-            (Some(kept), Some(version)) if self.is_within_uvs_sight(&kept.torch)? => {
-                list("constraints", format!("torch=={version}\n"))?;
-                index = match (&kept.index, version.split_once('+')) {
-                    _ if !self.cache.holds(&kept.torch.site_dir) => Vec::new(),
-                    (Some(url), _) => self.first_index(url),
-                    (None, local) => Vec::from_iter(local.map(|(_, backend)| ("UV_TORCH_BACKEND", backend))),
-                };
-            }
-            // uv would take it for missing, and install a second one in front of it.
-            (Some(_), _) => list("excludes", "torch\n".to_owned())?,
-        }
-        requirements.extend(torch.filter(|it| it.is_required).map(|_| "torch".to_owned()));
-        let own =
-            options.iter().map(String::as_str).chain(["--"]).chain(requirements.iter().map(String::as_str));
-        let args = Vec::from_iter(["pip", "install"].into_iter().chain(own));
-        self.run_uv("install the wheels", &args, &index).map_err(|error| {
-            let stays =
-                kept.map(|it| format!("; torch was held at {}", it.torch.version)).unwrap_or_default();
-            let paths = text::join(wheels.iter().map(|it| &it.path), " and ");
-            let remedy =
-                format!("Correct what is named above{stays}. The build itself succeeded, and gave {paths}.");
-            reword(error, |failure| Failure { remedy, ..failure })
-        })
-    }
-
-    fn users_environment(&self) -> Result<Environment> {
         let python = &self.python()?.executable;
-        // `-I` keeps a project's own modules, in the current folder, from shadowing these.
-        let answer = ask(python, &["-I", "-B", "-c", DESCRIBE_ENVIRONMENT], self.variables)
-            .map_err(anyhow::Error::msg);
-        let parse = |answer: String| answer.lines().rev().find_map(|line| serde_json::from_str(line).ok());
-        answer
-            .and_then(|it| parse(it).context("it gave no answer"))
-            .with_context(|| format!("cannot ask {python} about its environment"))
+        let mut args = vec!["pip".to_owned(), "install".to_owned(), format!("--python={python}")];
+        if self.may_break_system_packages() {
+            args.push("--break-system-packages".to_owned());
+        }
+        args.extend(wheels.iter().map(|wheel| format!("--reinstall-package={}", wheel.name)));
+
+        let overrides = scratch_dir.join("overrides.txt");
+        fs_err::write(&overrides, self.sibling_overrides(&[]))?;
+        // uv splits this option's value at spaces. A path may have some, but a URL has none.
+        args.push(format!("--overrides={}", file_url(&overrides)));
+
+        // If torch is itself a sibling, its override already decides which torch is installed.
+        let held_torch = if self.find_sibling("torch").is_some() { None } else { torch };
+        let torch_version = held_torch.and_then(|constraint| distribution_version(&constraint.torch));
+        let mut index_env = Vec::new();
+        if let Some(constraint) = held_torch {
+            if let Some(version) = &torch_version
+                && self.is_visible_to_uv(&constraint.torch)?
+            {
+                // A constraint also makes uv choose, for example, the torchvision that fits this torch.
+                let constraints = scratch_dir.join("constraints.txt");
+                fs_err::write(&constraints, format!("torch=={version}\n"))?;
+                args.push(format!("--constraints={}", file_url(&constraints)));
+                index_env = self.held_torch_index_env(constraint, version);
+            } else {
+                // uv would consider torch missing, and install a second one that shadows it.
+                let excludes = scratch_dir.join("excludes.txt");
+                fs_err::write(&excludes, "torch\n")?;
+                args.push(format!("--excludes={excludes}"));
+            }
+        }
+
+        args.push("--".to_owned());
+        args.extend(wheels.iter().map(|wheel| wheel.requirement(&[]).to_string()));
+        if torch.is_some_and(|constraint| constraint.is_required) {
+            args.push("torch".to_owned());
+        }
+
+        let args: Vec<_> = args.iter().map(String::as_str).collect();
+        self.run_uv("install the wheels", &args, &index_env)
+            .map_err(|failure| replace_remedy(failure, &install_remedy(wheels, held_torch)))
     }
 
-    /// uv sees the environment's own packages, but none from the system's folder, a `.pth` file or PYTHONPATH.
-    fn is_within_uvs_sight(&self, torch: &Torch) -> Result<bool> {
-        let is_to_be_installed = self.python()?.torch.is_none();
-        Ok(is_to_be_installed
-            || real_path(&self.users_environment()?.site_dir).ok() == real_path(&torch.site_dir).ok())
+    /// Returns the variables that lead uv to the index that has this `version` of torch.
+    fn held_torch_index_env<'t>(
+        &self,
+        constraint: &'t TorchConstraint,
+        version: &'t str,
+    ) -> Vec<(&'t str, &'t str)> {
+        let is_already_installed = !self.cache.contains(&constraint.torch.site_dir);
+        if is_already_installed {
+            return Vec::new();
+        }
+        if let Some(url) = &constraint.index {
+            return self.preferred_index_env(url);
+        }
+        // The local part of a version such as `2.9.0+cu130` is uv's name for the index.
+        match version.split_once('+') {
+            Some((_, backend)) => vec![("UV_TORCH_BACKEND", backend)],
+            None => Vec::new(),
+        }
     }
 
-    /// Container images set these, since their Python is theirs to change.
+    fn user_environment(&self) -> Result<UserEnvironment> {
+        let python = &self.python()?.executable;
+        let environment = probe_environment(python, self.env)
+            .with_context(|| format!("cannot ask {python} about its environment"))?;
+        Ok(environment)
+    }
+
+    /// Whether uv will see `torch` in the user's environment, or will install it there itself.
+    ///
+    /// uv sees only the environment's own packages. It sees none that Python imports from the system's
+    /// folder, through a `.pth` file or through PYTHONPATH.
+    fn is_visible_to_uv(&self, torch: &Torch) -> Result<bool> {
+        let will_be_installed = self.python()?.torch.is_none() || self.cache.contains(&torch.site_dir);
+        if will_be_installed {
+            return Ok(true);
+        }
+        let site_dir = self.user_environment()?.site_dir;
+        Ok(real_path(&site_dir).ok() == real_path(&torch.site_dir).ok())
+    }
+
+    /// Whether the user allows changes to an externally managed Python, as container images often do.
     fn may_break_system_packages(&self) -> bool {
-        let names = ["PIP_BREAK_SYSTEM_PACKAGES", "UV_BREAK_SYSTEM_PACKAGES"];
-        names.into_iter().filter_map(|it| self.variables.get(it)).any(is_on)
+        let variables = ["PIP_BREAK_SYSTEM_PACKAGES", "UV_BREAK_SYSTEM_PACKAGES"];
+        variables.into_iter().filter_map(|name| self.env.get(name)).any(is_enabled)
     }
 }
 
-/// The version that installers go by, which may lack the local part of `torch.__version__`.
-fn distribution_version(torch: &Torch) -> Option<String> {
-    let version = |path: &Utf8PathBuf| {
-        Some(path.file_name()?.strip_prefix("torch-")?.strip_suffix(".dist-info")?.to_owned())
+fn probe_environment(python: &Utf8Path, env: &Env) -> anyhow::Result<UserEnvironment> {
+    // `-I` stops a project's modules in the current folder from shadowing the standard library's.
+    let output = run_probe(python, &["-I", "-B", "-c", DESCRIBE_ENVIRONMENT], env)
+        .map_err(|reason| anyhow!("{reason}"))?;
+    output.lines().rev().find_map(|line| serde_json::from_str(line).ok()).context("it gave no answer")
+}
+
+fn cannot_install(problem: &str) -> Failure {
+    let remedy = "Activate a virtual environment, or name one with --python.";
+    Failure::new(Cause::BadUsage, format!("--install: {problem}"), remedy)
+}
+
+/// Returns the remedy for a failed installation of `wheels`.
+fn install_remedy(wheels: &[Sibling], held_torch: Option<&TorchConstraint>) -> String {
+    let torch_note = match held_torch {
+        Some(constraint) => format!("; torch was held at {}", constraint.torch.version),
+        None => String::new(),
     };
-    children(&torch.site_dir).iter().find_map(version)
+    let paths = text::join(wheels.iter().map(|wheel| &wheel.path), " and ");
+    format!("Correct what is named above{torch_note}. The build itself succeeded, and gave {paths}.")
+}
+
+/// Returns torch's version as installers see it, which may lack the local part of `torch.__version__`.
+fn distribution_version(torch: &Torch) -> Option<String> {
+    list_dir(&torch.site_dir).iter().find_map(|path| {
+        let version = path.file_name()?.strip_prefix("torch-")?.strip_suffix(".dist-info")?;
+        Some(version.to_owned())
+    })
 }

@@ -1,167 +1,251 @@
-//! Where two wheels differ: which files, and in a binary, which sections.
+//! Finds where two wheels differ: in which files, and for a binary, in which sections.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     fs::File,
-    io::{BufReader, Read, Seek, SeekFrom},
+    io::{self, BufReader, Read, Seek, SeekFrom},
     ops::Range,
 };
 
-use anyhow::{Context, Result};
+use anyhow::Context;
 use camino::Utf8Path;
-use gpuwheel_model::digest;
+use gpuwheel_model::{Result, digest};
 use serde::Serialize;
 
 use crate::{
-    Binary, Entry, Wheel,
-    format::{Format, Section, read_head},
+    binary::{Binary, BinaryFormat, Section, read_file_prefix},
+    reader::{Wheel, WheelEntry},
     record,
 };
 
-const PIECE_BYTES: u64 = 1 << 18;
-/// How far on each side of a difference text is looked for.
+const CHUNK_BYTES: u64 = 256 * 1024;
+/// How far to look for printable text on each side of the first differing byte.
 const CONTEXT_BYTES: u64 = 100;
-const SHORTEST_TEXT: usize = 6;
+/// A shorter run of printable bytes is probably not text, and is not quoted.
+const MIN_QUOTED_BYTES: usize = 6;
 
+/// One way in which two wheels differ.
 #[derive(Debug, Serialize)]
 pub struct Difference {
-    /// None where the files are equal, and only the archives differ.
+    /// The file that differs. It is `None` if all files are equal and only the ZIP archives differ.
     pub path: Option<String>,
+    /// The section that differs, if the file is a binary.
     pub section: Option<String>,
+    /// A description for the user, such as "only in the first".
     pub detail: String,
 }
 
-/// Empty for wheels with the same bytes.
-pub fn diff(first: &Utf8Path, second: &Utf8Path) -> Result<Vec<Difference>> {
-    let wheels = [Wheel::open(first)?, Wheel::open(second)?];
-    let [ours, theirs] =
-        wheels.each_ref().map(|wheel| BTreeMap::from_iter(wheel.entries().iter().map(|it| (&it.path, it))));
-    let (mut differences, mut in_record) = (Vec::new(), Vec::new());
-    for path in BTreeSet::from_iter(ours.keys().chain(theirs.keys())) {
-        let found = match (ours.get(path), theirs.get(path)) {
-            (Some(one), Some(other)) => compare_files(&wheels, [one, other])?,
-            (Some(_), None) => vec![(None, "only in the first".to_owned())],
-            _ => vec![(None, "only in the second".to_owned())],
+impl Difference {
+    fn in_file(path: &str, detail: impl Into<String>) -> Self {
+        Self { path: Some(path.to_owned()), section: None, detail: detail.into() }
+    }
+}
+
+/// Compares two wheels. The result is empty only if they are identical byte for byte.
+pub fn diff(first_path: &Utf8Path, second_path: &Utf8Path) -> Result<Vec<Difference>> {
+    let first = Wheel::open(first_path)?;
+    let second = Wheel::open(second_path)?;
+    let first_entries = entries_by_path(&first);
+    let second_entries = entries_by_path(&second);
+    let all_paths: BTreeSet<&str> = first_entries.keys().chain(second_entries.keys()).copied().collect();
+
+    let mut differences = Vec::new();
+    let mut record_differences = Vec::new();
+    for path in all_paths {
+        let file_differences = match (first_entries.get(path), second_entries.get(path)) {
+            (Some(first_entry), Some(second_entry)) => {
+                compare_files(&first, first_entry, &second, second_entry)?
+            }
+            (Some(_), None) => vec![Difference::in_file(path, "only in the first")],
+            (None, _) => vec![Difference::in_file(path, "only in the second")],
         };
-        let list = if record::is_record_or_signature(wheels[0].dist_info(), path) {
-            &mut in_record
+        if record::is_record_or_signature(first.dist_info(), path) {
+            record_differences.extend(file_differences);
         } else {
-            &mut differences
-        };
-        list.extend(found.into_iter().map(|(section, detail)| Difference {
-            path: Some((*path).clone()),
-            section,
-            detail,
-        }));
+            differences.extend(file_differences);
+        }
     }
-    // RECORD only repeats what else differs.
+
+    // RECORD differs whenever another file does, so it is reported only if nothing else is.
     if differences.is_empty() {
-        differences = in_record;
+        differences = record_differences;
     }
-    if differences.is_empty() && digest::of_file(first)? != digest::of_file(second)? {
-        differences.push(Difference {
-            path: None,
-            section: None,
-            detail: packing_difference(&wheels).to_owned(),
-        });
+    if differences.is_empty() && digest::of_file(first_path)? != digest::of_file(second_path)? {
+        let detail = describe_archive_difference(&first, &second).to_owned();
+        differences.push(Difference { path: None, section: None, detail });
     }
     Ok(differences)
 }
 
-fn packing_difference([first, second]: &[Wheel; 2]) -> &'static str {
-    let pairs = || first.entries().iter().zip(second.entries());
-    if pairs().any(|(one, other)| one.path != other.path) {
+fn entries_by_path(wheel: &Wheel) -> BTreeMap<&str, &WheelEntry> {
+    wheel.entries().iter().map(|entry| (entry.path.as_str(), entry)).collect()
+}
+
+/// Explains why two wheels with the same files are not identical.
+fn describe_archive_difference(first: &Wheel, second: &Wheel) -> &'static str {
+    let entry_pairs = || first.entries().iter().zip(second.entries());
+    if entry_pairs().any(|(left, right)| left.path != right.path) {
         "the same files are in another order"
-    } else if pairs().any(|(one, other)| one.packing.packed_size != other.packing.packed_size) {
+    } else if entry_pairs().any(|(left, right)| left.storage.compressed_size != right.storage.compressed_size)
+    {
         "the same files are compressed differently"
     } else {
         "the same files have other dates or attributes"
     }
 }
 
-/// Each section that differs, or the file as a whole, and how.
-fn compare_files(wheels: &[Wheel; 2], entries: [&Entry; 2]) -> Result<Vec<(Option<String>, String)>> {
-    let [one, other] = entries;
-    if (one.size(), one.packing.crc32) == (other.size(), other.packing.crc32) {
-        let differs = one.is_executable != other.is_executable;
-        return Ok(Vec::from_iter(differs.then(|| (None, "only one is executable".to_owned()))));
+/// Compares two files with the same path. Returns a difference for each section, or one for the whole file.
+fn compare_files(
+    first_wheel: &Wheel,
+    first_entry: &WheelEntry,
+    second_wheel: &Wheel,
+    second_entry: &WheelEntry,
+) -> Result<Vec<Difference>> {
+    let path = &first_entry.path;
+    if first_entry.has_same_content(second_entry) {
+        if first_entry.is_executable == second_entry.is_executable {
+            return Ok(Vec::new());
+        }
+        return Ok(vec![Difference::in_file(path, "only one is executable")]);
     }
-    let [(first, ours), (second, theirs)] = [unpack(&wheels[0], one)?, unpack(&wheels[1], other)?];
-    let mut found = Vec::new();
-    for name in BTreeSet::from_iter(ours.keys().chain(theirs.keys())) {
-        let detail = match ours.get(name).zip(theirs.get(name)) {
-            Some((a, b)) => compare([(&first, a.clone()), (&second, b.clone())])?,
-            None => Some("only one has this section".to_owned()),
+
+    let first = UnpackedFile::new(first_wheel, first_entry)?;
+    let second = UnpackedFile::new(second_wheel, second_entry)?;
+    let section_names: BTreeSet<&String> = first.sections.keys().chain(second.sections.keys()).collect();
+
+    let mut differences = Vec::new();
+    for name in section_names {
+        let detail = match (first.section(name), second.section(name)) {
+            (Some(first_section), Some(second_section)) => {
+                describe_difference(&first_section, &second_section)?
+            }
+            _ => Some("only one has this section".to_owned()),
         };
-        found.extend(detail.map(|detail| (Some(name.clone()), detail)));
-    }
-    if found.is_empty() {
-        found.extend(compare([(&first, 0..one.size()), (&second, 0..other.size())])?.map(|it| (None, it)));
-    }
-    // A build's identifier changes with anything else, and so explains nothing.
-    found.sort_by_key(|(section, _)| section.as_ref().is_some_and(|it| it.contains("build-id")));
-    Ok(found)
-}
-
-fn unpack(wheel: &Wheel, entry: &Entry) -> Result<(File, BTreeMap<String, Range<u64>>)> {
-    let mut file = tempfile::tempfile().context("cannot create a temporary file")?;
-    let copied =
-        std::io::copy(&mut BufReader::with_capacity(PIECE_BYTES as usize, wheel.read(entry)), &mut file);
-    copied.with_context(|| format!("{} is damaged", entry.path)).map_err(|error| wheel.unreadable(error))?;
-    file.rewind()?;
-    // A binary that cannot be read is compared as a whole.
-    let outline = Format::of(&entry.path, &read_head(&mut file)?)
-        .and_then(|it| Binary::outline(&entry.path, it, &file).ok()?);
-    let mut sections = BTreeMap::new();
-    for Section { mut name, range } in outline.into_iter().flat_map(|(_, sections)| sections) {
-        // A universal file has each name once for each machine.
-        while sections.contains_key(&name) {
-            name += "'";
+        if let Some(detail) = detail {
+            differences.push(Difference { path: Some(path.clone()), section: Some(name.clone()), detail });
         }
-        sections.insert(name, range);
     }
-    Ok((file, sections))
+    if differences.is_empty()
+        && let Some(detail) = describe_difference(&first.content(), &second.content())?
+    {
+        differences.push(Difference::in_file(path, detail));
+    }
+
+    // Put the build ID last. It changes whenever anything else does, so it explains nothing.
+    differences
+        .sort_by_key(|difference| difference.section.as_ref().is_some_and(|name| name.contains("build-id")));
+    Ok(differences)
 }
 
-fn compare(sides: [(&File, Range<u64>); 2]) -> Result<Option<String>> {
-    let read = |side: usize, start: u64, length: u64| {
-        let (mut file, range) = sides[side].clone();
-        let (mut bytes, start) = (Vec::new(), range.start.saturating_add(start));
+/// A file of a wheel, unpacked into a temporary file.
+struct UnpackedFile {
+    file: File,
+    size: u64,
+    /// The range of each section by its name. This is empty unless the file is a readable binary.
+    sections: BTreeMap<String, Range<u64>>,
+}
+
+impl UnpackedFile {
+    fn new(wheel: &Wheel, entry: &WheelEntry) -> Result<Self> {
+        let mut file = tempfile::tempfile().context("cannot create a temporary file")?;
+        let mut content = BufReader::with_capacity(CHUNK_BYTES as usize, wheel.read(entry));
+        io::copy(&mut content, &mut file)
+            .with_context(|| format!("{} is damaged", entry.path))
+            .map_err(|error| wheel.read_failure(error))?;
+        file.rewind()?;
+
+        // A binary whose headers cannot be read gets no sections, and so is compared as a whole.
+        let mut sections = BTreeMap::new();
+        if let Some(format) = BinaryFormat::detect(&entry.path, &read_file_prefix(&mut file)?)
+            && let Ok(Some((_, binary_sections))) = Binary::read_headers(&entry.path, format, &file)
+        {
+            for Section { mut name, range } in binary_sections {
+                // A universal binary repeats each name for every CPU. Apostrophes keep the copies apart.
+                while sections.contains_key(&name) {
+                    name += "'";
+                }
+                sections.insert(name, range);
+            }
+        }
+        Ok(Self { file, size: entry.size(), sections })
+    }
+
+    fn section(&self, name: &str) -> Option<Region<'_>> {
+        Some(Region { file: &self.file, range: self.sections.get(name)?.clone() })
+    }
+
+    fn content(&self) -> Region<'_> {
+        Region { file: &self.file, range: 0..self.size }
+    }
+}
+
+/// A range of a file to compare. In a damaged binary, it may extend past the end of the file.
+struct Region<'a> {
+    file: &'a File,
+    range: Range<u64>,
+}
+
+impl Region<'_> {
+    fn size(&self) -> u64 {
+        self.range.end - self.range.start
+    }
+
+    /// Reads up to `max_bytes` at `offset` from the start of the region.
+    fn read_at(&self, offset: u64, max_bytes: u64) -> Result<Vec<u8>> {
+        let start = self.range.start.saturating_add(offset);
+        let length = max_bytes.min(self.range.end.saturating_sub(start));
+
+        let mut file = self.file;
+        let mut bytes = Vec::new();
         file.seek(SeekFrom::Start(start))?;
-        file.take(length.min(range.end.saturating_sub(start))).read_to_end(&mut bytes)?;
-        anyhow::Ok(bytes)
-    };
-    let mut at = 0;
+        file.take(length).read_to_end(&mut bytes)?;
+        Ok(bytes)
+    }
+
+    /// The run of printable characters that contains `offset` or ends there.
+    fn text_around(&self, offset: u64) -> Result<String> {
+        let bytes_before = offset.min(CONTEXT_BYTES);
+        let context = self.read_at(offset - bytes_before, bytes_before + CONTEXT_BYTES)?;
+        let (before, after) = context.split_at(context.len().min(bytes_before as usize));
+
+        let is_printable = |byte: &&u8| (b' '..=b'~').contains(*byte);
+        let text_start = before.len() - before.iter().rev().take_while(is_printable).count();
+        let text_end = before.len() + after.iter().take_while(is_printable).count();
+        Ok(String::from_utf8_lossy(&context[text_start..text_end]).into_owned())
+    }
+}
+
+/// Says where two regions first differ, and quotes any text there. Returns `None` if they are equal.
+fn describe_difference(first: &Region, second: &Region) -> Result<Option<String>> {
+    let Some(offset) = find_first_difference(first, second)? else { return Ok(None) };
+
+    let mut description = String::new();
+    if first.size() != second.size() {
+        description += &format!("{} against {} bytes; ", first.size(), second.size());
+    }
+    description += &format!("from byte {offset}");
+
+    let first_text = first.text_around(offset)?;
+    let second_text = second.text_around(offset)?;
+    if first_text.len().min(second_text.len()) >= MIN_QUOTED_BYTES {
+        description += &format!(": `{first_text}` against `{second_text}`");
+    }
+    Ok(Some(description))
+}
+
+fn find_first_difference(first: &Region, second: &Region) -> Result<Option<u64>> {
+    let mut offset = 0;
     loop {
-        let (one, other) = (read(0, at, PIECE_BYTES)?, read(1, at, PIECE_BYTES)?);
-        if one != other {
-            at += one.iter().zip(&other).take_while(|(a, b)| a == b).count() as u64;
-            break;
+        let first_chunk = first.read_at(offset, CHUNK_BYTES)?;
+        let second_chunk = second.read_at(offset, CHUNK_BYTES)?;
+        if first_chunk != second_chunk {
+            let equal_bytes =
+                first_chunk.iter().zip(&second_chunk).take_while(|(left, right)| left == right).count();
+            return Ok(Some(offset + equal_bytes as u64));
         }
-        if one.is_empty() {
+        if first_chunk.is_empty() {
             return Ok(None);
         }
-        at += PIECE_BYTES;
+        offset += CHUNK_BYTES;
     }
-    let [one, other] = sides.each_ref().map(|(_, range)| range.end - range.start);
-    let sizes = if one == other { String::new() } else { format!("{one} against {other} bytes; ") };
-    let before = at.min(CONTEXT_BYTES);
-    let text =
-        |side| anyhow::Ok(text_around(&read(side, at - before, before + CONTEXT_BYTES)?, before as usize));
-    let texts = match [text(0)?, text(1)?] {
-        [one, other] if one.len().min(other.len()) >= SHORTEST_TEXT => format!(": `{one}` against `{other}`"),
-        _ => String::new(),
-    };
-    Ok(Some(format!("{sizes}from byte {at}{texts}")))
-}
-
-/// The run of printable characters that `at` lies in or ends.
-fn text_around(bytes: &[u8], at: usize) -> String {
-    let is_text = |byte: &&u8| (b' '..=b'~').contains(*byte);
-    let (before, after) = bytes.split_at(at.min(bytes.len()));
-    let (start, end) = (
-        before.len() - before.iter().rev().take_while(is_text).count(),
-        before.len() + after.iter().take_while(is_text).count(),
-    );
-    String::from_utf8_lossy(&bytes[start..end]).into_owned()
 }

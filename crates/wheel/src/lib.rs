@@ -1,65 +1,64 @@
-//! Reads, judges and rewrites wheels, and reads the binaries in them. It knows nothing of
-//! compilers, runs none of a wheel's code, and holds no binary in memory.
+//! Reads, checks and rewrites wheels, and reads the binaries in them.
+//!
+//! This crate knows nothing about compilers, runs none of a wheel's code, and never holds a whole binary in
+//! memory. These are the main entry points:
+//!
+//! - [`Wheel::open`] opens a wheel and validates its ZIP structure.
+//! - [`inspect`] describes a wheel and its binaries. All checks work on the resulting [`Inspection`].
+//! - [`check_device_code`] and [`coverage`] say which GPUs the wheel can run on.
+//! - [`audit`] says whether the wheel will install and load on other machines.
+//! - [`repair`] plans the changes that make a wheel portable.
+//! - [`rewrite`] and [`WheelWriter`] write wheels reproducibly.
+//!
+//! *Device code* is code that runs on a GPU. The *host* code around it runs on the CPU.
 
-mod arch;
+#![forbid(unsafe_code)]
+
 pub mod archive;
 mod audit;
 mod binary;
-mod check;
-mod container;
 mod coverage;
 mod date;
 mod device_code;
+mod device_code_check;
 mod diff;
-mod elf;
 mod entry_path;
-mod fatbin;
-mod file_name;
-mod format;
+#[cfg(test)]
+mod fake_wheel;
+mod file_slice;
+mod gpu_requirements;
 mod headers;
-mod hip;
 mod inspection;
-mod known;
-mod linking;
+mod known_libraries;
+mod known_symbols;
 mod listing;
-mod macho;
 mod metadata;
-mod metal;
-mod own_code;
-mod pe;
 mod platform;
 mod providers;
+mod read_error;
 mod reader;
 mod record;
 pub mod repair;
 mod rewrite;
 mod sbom;
-mod scan;
-mod search;
-mod search_paths;
-#[cfg(test)]
-mod sketch;
-mod span;
-mod spirv;
-mod sycl;
-mod tables;
 mod torch_abi;
-mod unpack;
+mod wheel_name;
 mod writer;
+mod zip_writer;
 
-pub use audit::{Findings, Standard, TargetTorch, audit, undefined_symbols};
-pub use binary::Binary;
-pub use check::{Expectation, Shortfall, Verdict, Wanted, check};
-pub use coverage::{Coverage, Unit, coverage, units_in_object};
-pub use date::Date;
+pub use audit::{AuditFindings, AuditPolicy, TargetTorch, audit, undefined_symbols_failure};
+pub use binary::{Binary, BinaryFormat, LinkInfo, units_in_object};
+pub use coverage::{Coverage, coverage};
+pub use date::BuildDate;
+pub use device_code::TranslationUnit;
+pub use device_code_check::{DeviceCodeError, GpuSupport, KernelExpectation, check_device_code};
 pub use diff::{Difference, diff};
-pub use format::Format;
+pub use gpu_requirements::GpuRequirements;
 pub use gpuwheel_model::Arch;
-pub use inspection::{Inspection, inspect, inspect_with_hashes};
-pub use linking::Linking;
-pub use listing::Listing;
-pub use providers::Supplier;
-pub use reader::{Entry, Wheel};
-pub use rewrite::{Changes, Copying, Rewritten, rewrite};
-pub use sbom::{Component, Role, Sbom};
-pub use writer::{KeepGoing, Source, Writer, Written};
+pub use inspection::{Inspection, inspect, inspect_using, inspect_with_hashes};
+pub use listing::IndexListing;
+pub use providers::ProviderKind;
+pub use reader::{Wheel, WheelEntry};
+pub use rewrite::{CopyMode, RewrittenWheel, WheelChanges, rewrite};
+pub use sbom::{ComponentRole, Sbom, SbomComponent};
+pub use writer::{CancelCheck, FileSource, WheelWriter, WrittenArchive};

@@ -1,53 +1,62 @@
-//! What a package index says of a wheel.
+//! Reads what a package index has to say about a wheel.
 
 use anyhow::{Context, Result, ensure};
 use camino::Utf8Path;
 use gpuwheel_model::{Failure, text};
 use pep440_rs::{Version, VersionSpecifiers};
 
-use crate::{Wheel, file_name, headers::Headers};
+use crate::{headers::Headers, reader::Wheel, wheel_name};
 
-pub struct Listing {
+/// The facts about one wheel that go into a package index.
+pub struct IndexListing {
     pub file_name: String,
-    /// Normalised, and safe as a folder's name.
+    /// The distribution's normalised name. It is safe to use as the name of a folder.
     pub name: String,
-    /// What follows the version's `+`, normalised.
-    pub local: String,
+    /// The part of the version after `+`, normalised. It is empty if the version has none.
+    pub local_version: String,
+    /// The value of `Requires-Python`, on one line.
     pub requires_python: Option<String>,
+    /// The content of the METADATA file.
     pub metadata: Vec<u8>,
 }
 
-impl Listing {
-    /// Refuses what installers would: a file name that is malformed, or that METADATA contradicts.
+impl IndexListing {
+    /// Reads the wheel at `path`.
+    /// Like an installer, this rejects a file name that is malformed or contradicts METADATA.
     pub fn read(path: &Utf8Path) -> Result<Self, Failure> {
         let wheel = Wheel::open(path)?;
-        Self::of(&wheel).map_err(|error| wheel.unreadable(error))
+        Self::from_wheel(&wheel).map_err(|error| wheel.read_failure(error))
     }
 
-    fn of(wheel: &Wheel) -> Result<Self> {
+    fn from_wheel(wheel: &Wheel) -> Result<Self> {
         const MALFORMED: &str = "its file name is not NAME-VERSION-PYTHON-ABI-PLATFORM.whl";
         let file_name = wheel.path().file_name().unwrap_or_default();
-        let (version, _) = file_name::parse(file_name).context(MALFORMED)?;
+        let version = wheel_name::parse(file_name).context(MALFORMED)?.version;
         let name = text::normalize_name(file_name.split('-').next().unwrap_or_default());
-        ensure!(!name.is_empty() && name.chars().all(text::is_in_name), MALFORMED);
+        ensure!(!name.is_empty() && name.chars().all(text::is_package_name_char), MALFORMED);
 
-        let metadata = wheel.metadata()?;
-        let field = |name| Headers::new(&metadata).values(name).next().transpose();
-        let (stated_name, stated_version) =
-            (field("Name")?.unwrap_or_default(), field("Version")?.unwrap_or_default());
+        let metadata = wheel.read_metadata()?;
+        let headers = Headers::new(&metadata);
+        let stated_name = headers.first_value("Name")?.unwrap_or_default();
+        let stated_version = headers.first_value("Version")?.unwrap_or_default();
         ensure!(
             text::normalize_name(stated_name) == name
-                && stated_version.parse::<Version>().is_ok_and(|it| it == version),
+                && stated_version.parse::<Version>().is_ok_and(|stated| stated == version),
             "its METADATA says {stated_name:?} {stated_version:?}, and its file name {name} {version}"
         );
-        let requires_python = field("Requires-Python")?.map(|it| text::join(it.split_whitespace(), " "));
-        if let Some(range) = &requires_python {
-            ensure!(
-                range.parse::<VersionSpecifiers>().is_ok(),
-                "its Requires-Python, {range:?}, is no range of versions"
-            );
-        }
-        let local = text::join(version.local(), ".");
-        Ok(Self { file_name: file_name.to_owned(), name, local, requires_python, metadata })
+
+        let requires_python = read_requires_python(&headers)?;
+        let local_version = text::join(version.local(), ".");
+        Ok(Self { file_name: file_name.to_owned(), name, local_version, requires_python, metadata })
     }
+}
+
+fn read_requires_python(metadata: &Headers) -> Result<Option<String>> {
+    let Some(value) = metadata.first_value("Requires-Python")? else { return Ok(None) };
+    let range = text::join(value.split_whitespace(), " ");
+    ensure!(
+        range.parse::<VersionSpecifiers>().is_ok(),
+        "its Requires-Python, {range:?}, is no range of versions"
+    );
+    Ok(Some(range))
 }

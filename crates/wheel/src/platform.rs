@@ -1,41 +1,52 @@
-//! What a wheel's platform tag says, and which of its binaries are for that platform.
+//! Parses a wheel's platform tag, and decides which binaries are for that platform.
 
 use gpuwheel_model::{Manylinux, Os, Version};
 
-use crate::{Binary, Inspection};
+use crate::binary::Binary;
 
+/// A parsed platform tag, such as `manylinux_2_28_x86_64`.
 pub(crate) struct Platform<'a> {
     pub(crate) tag: &'a str,
     pub(crate) os: Os,
-    /// As the tag spells it.
+    /// The CPU, as the tag spells it.
     pub(crate) machine: &'a str,
+    /// The glibc version of a manylinux tag.
     pub(crate) manylinux: Option<Manylinux>,
-    pub(crate) oldest_macos: Option<Version>,
+    /// For a macOS tag, the highest minimum version of macOS that a binary may have.
+    pub(crate) macos_version: Option<Version>,
 }
 
 impl<'a> Platform<'a> {
-    /// None for `any`, and for systems without GPU toolkits.
+    /// Returns `None` for `any`, and for operating systems that have no GPU toolkits.
     pub(crate) fn parse(tag: &'a str) -> Option<Self> {
-        let plain = |os, machine| Some(Self { tag, os, machine, manylinux: None, oldest_macos: None });
-        if let Some((version, machine)) = Manylinux::in_tag(tag) {
-            return Some(Self { manylinux: Some(version), ..plain(Os::Linux, machine)? });
+        let platform = |os, machine| Self { tag, os, machine, manylinux: None, macos_version: None };
+        if let Some((manylinux, machine)) = Manylinux::split_platform_tag(tag) {
+            return Some(Self { manylinux: Some(manylinux), ..platform(Os::Linux, machine) });
         }
-        match (tag.split_once('_').unwrap_or((tag, "")), &tag.splitn(4, '_').collect::<Vec<_>>()[..]) {
-            (("linux", machine), _) | (_, &["musllinux", _, _, machine]) => plain(Os::Linux, machine),
-            (("win", machine), _) => plain(Os::Windows, machine),
-            (("win32", _), _) => plain(Os::Windows, "x86"),
-            (_, &["macosx", major, minor, machine]) => {
+
+        let (system, rest) = tag.split_once('_').unwrap_or((tag, ""));
+        let version_and_machine: Vec<&str> = rest.splitn(3, '_').collect();
+        match (system, version_and_machine.as_slice()) {
+            ("linux", _) => Some(platform(Os::Linux, rest)),
+            ("musllinux", &[_major, _minor, machine]) => Some(platform(Os::Linux, machine)),
+            ("win", _) => Some(platform(Os::Windows, rest)),
+            ("win32", _) => Some(platform(Os::Windows, "x86")),
+            ("macosx", &[major, minor, machine]) => {
                 let major = major.parse().ok()?;
-                // From macOS 11 on, a tag has no minor version.
+                // From macOS 11 on, a tag cannot express a minor version, so it allows all of them.
                 let minor = if major > 10 { u32::MAX } else { minor.parse().ok()? };
-                Some(Self { oldest_macos: Some(Version::new(major, minor)), ..plain(Os::Macos, machine)? })
+                Some(Self { macos_version: Some(Version::new(major, minor)), ..platform(Os::Macos, machine) })
             }
             _ => None,
         }
     }
 
-    /// As binaries spell them.
-    pub(crate) fn machines(&self) -> Vec<&'a str> {
+    pub(crate) fn is_musllinux(&self) -> bool {
+        self.tag.starts_with("musllinux")
+    }
+
+    /// The CPUs that the tag promises code for, spelt as in [`Binary::machines`].
+    pub(crate) fn binary_machines(&self) -> Vec<&'a str> {
         match self.machine {
             "universal2" => vec!["arm64", "x86_64"],
             "aarch64" => vec!["arm64"],
@@ -44,42 +55,9 @@ impl<'a> Platform<'a> {
         }
     }
 
+    /// Whether `binary` is for this operating system and for at least one of these CPUs.
     pub(crate) fn can_load(&self, binary: &Binary) -> bool {
         binary.os() == Some(self.os)
-            && binary.machines.iter().any(|it| self.machines().contains(&it.as_str()))
-    }
-}
-
-impl Inspection {
-    pub(crate) fn platforms(&self) -> Vec<Platform<'_>> {
-        let mut tags: Vec<_> = self.tags.iter().filter_map(|tag| tag.rsplit('-').next()).collect();
-        tags.sort_unstable();
-        tags.dedup();
-        tags.into_iter().filter_map(Platform::parse).collect()
-    }
-
-    /// Leaves out what is meant for other machines, such as the Windows launchers that pip vendors.
-    pub(crate) fn native_binaries(&self) -> Vec<&Binary> {
-        let platforms = self.platforms();
-        let is_native =
-            |binary: &&Binary| platforms.is_empty() || platforms.iter().any(|it| it.can_load(binary));
-        self.binaries.iter().filter(|binary| binary.os().is_some()).filter(is_native).collect()
-    }
-
-    /// The system that its binaries are for.
-    pub fn os(&self) -> Option<Os> {
-        self.native_binaries().first()?.os()
-    }
-
-    /// The processor that its binaries are for, as Linux and Rust spell it.
-    pub fn machine(&self) -> Option<String> {
-        self.native_binaries().first()?.machine()
-    }
-}
-
-impl Binary {
-    /// Its first processor, as Linux and Rust spell it.
-    pub fn machine(&self) -> Option<String> {
-        Some(self.machines.first()?.replace("arm64", "aarch64"))
+            && binary.machines.iter().any(|machine| self.binary_machines().contains(&machine.as_str()))
     }
 }

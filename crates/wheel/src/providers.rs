@@ -1,236 +1,363 @@
-//! What provides each library that a wheel's binaries need.
+//! Works out what provides each library that a wheel's binaries need, once the wheel is installed.
+//!
+//! Both `audit` and `repair` start from this answer. A *vendor package* is a Python package in which a GPU
+//! vendor publishes shared libraries, such as `nvidia-cublas`.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use gpuwheel_model::{
-    LibraryNames, Os, Vendor, text,
-    vendors::{self, RuntimePackage, Supply, VendorLibrary},
+    LibraryNames, Os, Vendor,
+    vendors::{self, LibrarySource, RuntimePackage, VendorLibrary},
 };
 
-use crate::{Binary, Inspection, known};
+use crate::{binary::Binary, entry_path, inspection::Inspection, known_libraries};
 
-/// It finds NVIDIA's libraries wherever they are, and loads them before the binaries that need them.
-pub(crate) const PATHFINDER: &str = "cuda-pathfinder";
+/// A package that finds NVIDIA's libraries wherever they are, and loads them before the
+/// binaries that need them.
+pub(crate) const CUDA_PATHFINDER: &str = "cuda-pathfinder";
 
+/// What provides a needed library.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Provider<'a> {
+    /// This binary in the wheel itself.
     Wheel(&'a Binary),
+    /// The operating system.
     System,
+    /// The GPU driver.
     Driver,
-    /// ROCm, or the loader of Level Zero or OpenCL, which users install themselves.
-    Machine,
-    /// Named in `--exclude`.
+    /// GPU software that users install on their machine: ROCm, or the loader of Level Zero or OpenCL.
+    MachineGpuSoftware,
+    /// The wheel's users, because the library is named in `--exclude`.
     User,
-    /// torch's own library, or one that `import torch` loads.
+    /// torch. The library is one of its own, or one that `import torch` loads.
     Torch,
-    /// A vendor's package that the wheel requires.
-    Package,
-    /// Another distribution that the wheel requires.
+    /// A vendor package that the wheel requires.
+    VendorPackage,
+    /// Some other distribution that the wheel requires.
     Dependency,
-    /// libpython, which an interpreter that was linked statically lacks.
+    /// The Python interpreter. The library is libpython, which a statically linked interpreter does not have.
     Python,
     Nothing,
 }
 
-/// Who has a library once the wheel is installed.
+/// What provides a needed library, grouped by whether it is available for loading the wheel after a build.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Supplier {
-    /// The wheel, the system or Python, all of which are at hand after a build.
-    AtHand,
+pub enum ProviderKind {
+    /// The wheel, the operating system or Python. All of these are available after a build.
+    WheelSystemOrPython,
+    /// torch. The library is one of its own, or one that `import torch` loads.
     Torch,
-    /// A vendor's package that the wheel requires. The toolkit has the same library.
-    Package,
-    /// The driver, another requirement, or the wheel's users.
-    Others,
-    Nobody,
+    /// A vendor package that the wheel requires. The toolkit has the same library.
+    VendorPackage,
+    /// The GPU driver, another of the wheel's requirements, or the wheel's users.
+    DriverDependencyOrUser,
+    /// Nothing provides the library.
+    Missing,
 }
 
-pub(crate) struct Need<'a> {
-    pub(crate) binary: &'a Binary,
+impl Provider<'_> {
+    fn kind(self) -> ProviderKind {
+        match self {
+            Self::Wheel(_) | Self::System | Self::Python => ProviderKind::WheelSystemOrPython,
+            Self::Torch => ProviderKind::Torch,
+            Self::VendorPackage => ProviderKind::VendorPackage,
+            Self::Driver | Self::MachineGpuSoftware | Self::User | Self::Dependency => {
+                ProviderKind::DriverDependencyOrUser
+            }
+            Self::Nothing => ProviderKind::Missing,
+        }
+    }
+}
+
+/// One library that one binary needs, and what provides it.
+pub(crate) struct NeededLibrary<'a> {
+    pub(crate) needed_by: &'a Binary,
+    /// The library's name as the binary spells it. On macOS this is a path.
     pub(crate) name: &'a str,
     pub(crate) provider: Provider<'a>,
-    /// The vendor's package that has a library of this name, whether or not it is required.
+    /// The vendor package that has a library of this name, whether or not the wheel requires that package.
     pub(crate) package: Option<&'static dyn RuntimePackage>,
 }
 
-impl Need<'_> {
-    pub(crate) fn is_optional(&self) -> bool {
-        self.binary.linking.optional.contains(self.name)
+impl NeededLibrary<'_> {
+    pub(crate) fn is_needed_by(&self, binary: &Binary) -> bool {
+        self.needed_by.path == binary.path
     }
 
-    /// Whether it is in a required package, and no search path of a Linux binary leads there.
-    pub(crate) fn is_unreached(&self) -> bool {
-        let (Provider::Package, Some(package), Some(Os::Linux)) =
-            (self.provider, self.package, self.binary.os())
-        else {
+    /// Whether the binary still loads if the library is missing.
+    pub(crate) fn is_optional(&self) -> bool {
+        self.needed_by.linking.optional_libraries.contains(self.name)
+    }
+
+    /// Whether torch provides the library as one of its own, as opposed to a third-party
+    /// library that it loads.
+    pub(crate) fn is_torch_library(&self) -> bool {
+        matches!(self.provider, Provider::Torch) && known_libraries::is_torch_library(self.name)
+    }
+
+    /// Whether the library is in a required vendor package, but no search path of the Linux
+    /// binary leads there.
+    pub(crate) fn is_unreachable(&self) -> bool {
+        let Some(package) = self.package else { return false };
+        if !matches!(self.provider, Provider::VendorPackage) || self.needed_by.os() != Some(Os::Linux) {
             return false;
-        };
-        let dirs: Vec<_> = package
-            .majors_with(self.name)
-            .iter()
-            .flat_map(|it| package.library_dirs(*it, Os::Linux))
-            .collect();
-        !self.binary.searched_dirs().any(|dir| dirs.contains(&dir))
+        }
+
+        let toolkit_majors = package.majors_with_library(self.name);
+        let package_dirs: Vec<String> =
+            toolkit_majors.iter().flat_map(|major| package.library_dirs(*major, Os::Linux)).collect();
+        !self.needed_by.searched_dirs().any(|dir| package_dirs.contains(&dir))
     }
 }
 
 impl Inspection {
-    pub(crate) fn needs(&self, exclude: &LibraryNames) -> Vec<Need<'_>> {
-        let binaries = self.native_binaries();
-        let own_names = binaries.iter().filter_map(|it| Some((it.linking.own_name.clone()?, *it)));
-        let held = own_names.chain(binaries.iter().map(|it| (loaded_as(it.file_name()), *it))).collect();
-        let judge = Judge {
-            wheel: self,
-            exclude,
-            held,
-            has_torch: self.links_torch() || self.requirement_on("torch").is_some(),
-        };
-        let needs =
-            binaries.iter().flat_map(|binary| binary.linking.needs.iter().map(move |name| (*binary, name)));
-        let packages = self.usable_packages();
-        let needs = needs.map(|(binary, name)| {
-            let package = packages.iter().copied().find(|it| it.holds(name));
-            Need { binary, name, provider: judge.provider(binary, name, package), package }
-        });
-        needs.collect()
-    }
+    /// Every library that a loadable binary needs. `exclude` names the libraries that users provide.
+    pub(crate) fn needed_libraries(&self, exclude: &LibraryNames) -> Vec<NeededLibrary<'_>> {
+        let binaries = self.loadable_binaries();
+        let resolver = ProviderResolver::new(self, &binaries, exclude);
+        let packages = self.usable_vendor_packages();
 
-    /// A wheel for CPUs that links oneMKL, say, is not made to depend on Intel's packages.
-    pub(crate) fn usable_packages(&self) -> Vec<&'static dyn RuntimePackage> {
-        let needs: BTreeSet<_> =
-            self.native_binaries().into_iter().flat_map(|it| &it.linking.needs).collect();
-        let for_gpus =
-            needs.iter().filter_map(|it| vendors::package_holding(it)).filter(|it| !it.is_for_cpus_too());
-        let used: BTreeSet<_> = for_gpus.map(|it| it.vendor()).collect();
-        vendors::packages().filter(|it| !it.is_for_cpus_too() || used.contains(&it.vendor())).collect()
-    }
-
-    /// The libraries that it needs and that nothing provides.
-    pub fn unprovided(&self, exclude: &LibraryNames) -> BTreeSet<&str> {
-        let needs = self.needs(exclude).into_iter();
-        needs.filter(|need| matches!(need.provider, Provider::Nothing)).map(|need| need.name).collect()
-    }
-
-    pub fn suppliers(&self, exclude: &LibraryNames) -> BTreeMap<&str, Supplier> {
-        let supplier = |provider: Provider| match provider {
-            Provider::Wheel(_) | Provider::System | Provider::Python => Supplier::AtHand,
-            Provider::Torch => Supplier::Torch,
-            Provider::Package => Supplier::Package,
-            Provider::Driver | Provider::Machine | Provider::User | Provider::Dependency => Supplier::Others,
-            Provider::Nothing => Supplier::Nobody,
-        };
-        self.needs(exclude).iter().map(|need| (need.name, supplier(need.provider))).collect()
-    }
-
-    /// The libraries that it needs and that `exclude` leaves to its users.
-    pub fn excluded(&self, exclude: &LibraryNames) -> BTreeSet<&str> {
-        let needs = self.needs(exclude).into_iter();
-        needs.filter(|need| matches!(need.provider, Provider::User)).map(|need| need.name).collect()
-    }
-
-    /// The libraries of required packages to which no search path leads.
-    pub fn unreached(&self, exclude: &LibraryNames) -> BTreeSet<&str> {
-        self.needs(exclude).into_iter().filter(Need::is_unreached).map(|need| need.name).collect()
-    }
-
-    /// The major version of CUDA, where the names of the libraries that it needs leave only one.
-    pub fn cuda_major(&self) -> Option<u32> {
-        told_majors(Vendor::Cuda, &self.needs(&LibraryNames::default())).first().copied()
-    }
-
-    /// What follows the name in its first requirement on `name`.
-    pub fn requirement_on(&self, name: &str) -> Option<&str> {
-        self.requires.iter().map(|it| text::split_requirement(it)).find(|it| it.0 == name).map(|it| it.1)
-    }
-}
-
-/// The major version of `vendor`'s toolkit, for each need whose name fits only one.
-pub(crate) fn told_majors(vendor: Vendor, needs: &[Need]) -> Vec<u32> {
-    let majors = needs
-        .iter()
-        .filter_map(|need| Some(need.package.filter(|it| it.vendor() == vendor)?.majors_with(need.name)));
-    majors.filter(|it| it.len() == 1).flatten().collect()
-}
-
-struct Judge<'a, 'b> {
-    wheel: &'a Inspection,
-    exclude: &'b LibraryNames,
-    held: HashMap<String, &'a Binary>,
-    has_torch: bool,
-}
-
-impl<'a> Judge<'a, '_> {
-    fn provider(&self, binary: &Binary, need: &str, package: Option<&dyn RuntimePackage>) -> Provider<'a> {
-        let (os, supply) = (binary.os().unwrap_or_default(), VendorLibrary::named(need).map(|it| it.supply));
-        match self.held.get(&loaded_as(need)) {
-            _ if supply == Some(Supply::Driver) => Provider::Driver,
-            // A copy under a hashed name keeps its own, but the loader looks for files.
-            Some(held) if loaded_as(held.file_name()) == loaded_as(need) => Provider::Wheel(held),
-            _ if known::is_system_library(need, os) => Provider::System,
-            _ if self.exclude.matches(need) => Provider::User,
-            _ if supply == Some(Supply::Machine) => Provider::Machine,
-            _ if known::is_torch_library(need) || self.has_torch && known::comes_with_torch(need) => {
-                Provider::Torch
+        let mut libraries = Vec::new();
+        for binary in binaries {
+            for name in &binary.linking.needed_libraries {
+                let package = packages.iter().copied().find(|package| package.contains_library(name));
+                let provider = resolver.resolve(binary, name, package);
+                libraries.push(NeededLibrary { needed_by: binary, name, provider, package });
             }
-            _ if os == Os::Linux && need.starts_with("libpython3") => Provider::Python,
-            held => match package {
-                Some(package) => self.of_a_vendors(package, need),
-                None if self.is_in_a_dependency(binary, need) => Provider::Dependency,
-                None => held.map_or(Provider::Nothing, |held| Provider::Wheel(held)),
-            },
         }
+        libraries
     }
 
-    fn of_a_vendors(&self, package: &dyn RuntimePackage, need: &str) -> Provider<'a> {
-        let majors = package.majors_with(need);
-        match self.wheel.requires.iter().any(|it| package.is_required_by(it, &majors)) {
-            true => Provider::Package,
-            // An older torch may bring a version that no current package has.
-            false if self.has_torch && package.with_torch().is_some() => Provider::Torch,
-            false if package.vendor() == Vendor::Cuda && self.wheel.requirement_on(PATHFINDER).is_some() => {
-                Provider::Dependency
-            }
-            false => Provider::Nothing,
-        }
-    }
-
-    /// Judged by names, since the dependency is not at hand: `libmlx` is in mlx-metal, and a search
-    /// path into `pyarrow/` leads to pyarrow's libraries.
-    fn is_in_a_dependency(&self, binary: &Binary, need: &str) -> bool {
-        let squeezed = |name: &str| name.to_lowercase().replace(['-', '_'], "");
-        let link = vendors::link_name(known::file_name(need)).map(squeezed).filter(|it| it.len() > 2);
-        let own_top = binary.installed_dir().and_then(|dir| dir.first().map(|it| squeezed(it)));
-        let tops = binary.searched_dirs().map(|dir| squeezed(dir.split('/').next().unwrap_or_default()));
-        let tops: Vec<_> = tops
-            .filter(|top| !["", "..", "torch"].contains(&top.as_str()) && Some(top) != own_top.as_ref())
+    /// The vendor packages that this wheel could be made to require.
+    ///
+    /// A package that also serves CPUs counts only if the wheel uses that vendor's GPUs.
+    /// For example, a CPU wheel that links oneMKL is not made to depend on Intel's packages.
+    pub(crate) fn usable_vendor_packages(&self) -> Vec<&'static dyn RuntimePackage> {
+        let library_names: BTreeSet<&String> = self
+            .loadable_binaries()
+            .into_iter()
+            .flat_map(|binary| &binary.linking.needed_libraries)
             .collect();
-        let names = self
-            .wheel
-            .requires
+        let used_gpu_vendors: BTreeSet<Vendor> = library_names
             .iter()
-            .filter(|it| !text::is_for_an_extra(it))
-            .map(|it| text::split_requirement(it).0);
-        let is_found_by_name = !need.starts_with('/');
-        is_found_by_name
-            && names.filter(|name| !name.starts_with("nvidia-")).any(|name| {
-                let is_named_after = |link: &String| {
-                    let mut words = name.split('-').map(|word| word.trim_start_matches("lib")).map(squeezed);
-                    words.any(|word| word == *link || word.strip_prefix("py") == Some(link))
-                        || squeezed(&name).ends_with(link)
-                };
-                link.as_ref().is_some_and(is_named_after)
-                    || tops.iter().any(|top| squeezed(&name).starts_with(top))
-            })
+            .filter_map(|name| vendors::package_containing(name))
+            .filter(|package| !package.is_for_cpus_too())
+            .map(|package| package.vendor())
+            .collect();
+        vendors::packages()
+            .filter(|package| !package.is_for_cpus_too() || used_gpu_vendors.contains(&package.vendor()))
+            .collect()
+    }
+
+    /// The kind of provider of each needed library. `exclude` names the libraries that users provide.
+    pub fn provider_kinds(&self, exclude: &LibraryNames) -> BTreeMap<&str, ProviderKind> {
+        self.needed_libraries(exclude).iter().map(|library| (library.name, library.provider.kind())).collect()
+    }
+
+    /// The needed libraries that nothing provides. Those named in `exclude` do not count.
+    pub fn missing_libraries(&self, exclude: &LibraryNames) -> BTreeSet<&str> {
+        self.needed_library_names(exclude, |library| matches!(library.provider, Provider::Nothing))
+    }
+
+    /// The needed libraries that `exclude` leaves for the wheel's users to provide.
+    pub fn excluded_libraries(&self, exclude: &LibraryNames) -> BTreeSet<&str> {
+        self.needed_library_names(exclude, |library| matches!(library.provider, Provider::User))
+    }
+
+    /// The needed libraries that are in required vendor packages, but that no search path leads to.
+    pub fn unreachable_libraries(&self, exclude: &LibraryNames) -> BTreeSet<&str> {
+        self.needed_library_names(exclude, |library| library.is_unreachable())
+    }
+
+    fn needed_library_names(
+        &self,
+        exclude: &LibraryNames,
+        is_wanted: fn(&NeededLibrary) -> bool,
+    ) -> BTreeSet<&str> {
+        self.needed_libraries(exclude).into_iter().filter(is_wanted).map(|library| library.name).collect()
+    }
+
+    /// The major version of CUDA, if the name of a needed library shows it.
+    pub fn cuda_major(&self) -> Option<u32> {
+        let libraries = self.needed_libraries(&LibraryNames::default());
+        implied_toolkit_majors(Vendor::Cuda, &libraries).first().copied()
     }
 }
 
-/// A name that is equal for a file and for each need that the file meets.
-fn loaded_as(name: &str) -> String {
-    let lower = name.to_ascii_lowercase();
-    match name.rsplit_once('/') {
-        // @rpath and $ORIGIN can lead into the wheel, which an absolute path cannot.
-        Some((_, file_name)) if name.starts_with(['@', '$']) => file_name.to_owned(),
-        _ if [".dll", ".drv", ".exe", ".pyd"].iter().any(|end| lower.ends_with(end)) => lower,
-        _ => name.to_owned(),
+/// The major version of `vendor`'s toolkit that each library implies, for those that only one version has.
+pub(crate) fn implied_toolkit_majors(vendor: Vendor, libraries: &[NeededLibrary]) -> Vec<u32> {
+    let mut majors = Vec::new();
+    for library in libraries {
+        if let Some(package) = library.package
+            && package.vendor() == vendor
+            && let [only_major] = package.majors_with_library(library.name)[..]
+        {
+            majors.push(only_major);
+        }
     }
+    majors
+}
+
+/// Finds the provider of each needed library for one wheel.
+struct ProviderResolver<'wheel, 'exclude> {
+    wheel: &'wheel Inspection,
+    exclude: &'exclude LibraryNames,
+    /// The wheel's loadable binaries, each under its soname and under the [`loader_key`] of its file name.
+    binaries_by_name: HashMap<String, &'wheel Binary>,
+    /// Whether the wheel links or requires torch.
+    uses_torch: bool,
+}
+
+impl<'wheel, 'exclude> ProviderResolver<'wheel, 'exclude> {
+    fn new(wheel: &'wheel Inspection, binaries: &[&'wheel Binary], exclude: &'exclude LibraryNames) -> Self {
+        // File names are inserted last, so that they take precedence over sonames.
+        let mut binaries_by_name = HashMap::new();
+        for binary in binaries {
+            if let Some(soname) = &binary.linking.soname {
+                binaries_by_name.insert(soname.clone(), *binary);
+            }
+        }
+        for binary in binaries {
+            binaries_by_name.insert(loader_key(binary.file_name()), *binary);
+        }
+
+        let uses_torch = wheel.links_torch() || wheel.requirement_on("torch").is_some();
+        Self { wheel, exclude, binaries_by_name, uses_torch }
+    }
+
+    /// Finds what provides `library` to `binary`.
+    /// `package` is the vendor package that has such a library, if any.
+    fn resolve(
+        &self,
+        binary: &Binary,
+        library: &str,
+        package: Option<&dyn RuntimePackage>,
+    ) -> Provider<'wheel> {
+        let os = binary.os().unwrap_or_default();
+        let supply = VendorLibrary::identify(library).map(|known| known.source);
+        if supply == Some(LibrarySource::Driver) {
+            return Provider::Driver;
+        }
+
+        // The loader looks for file names. A copy that was given a hashed file name may still have the
+        // original soname, but such a match is only the last resort below.
+        let key = loader_key(library);
+        let binary_in_wheel = self.binaries_by_name.get(&key).copied();
+        if let Some(found) = binary_in_wheel
+            && loader_key(found.file_name()) == key
+        {
+            return Provider::Wheel(found);
+        }
+
+        if known_libraries::is_system_library(library, os) {
+            Provider::System
+        } else if self.exclude.matches(library) {
+            Provider::User
+        } else if supply == Some(LibrarySource::Machine) {
+            Provider::MachineGpuSoftware
+        } else if known_libraries::is_torch_library(library)
+            || (self.uses_torch && known_libraries::is_loaded_by_torch(library))
+        {
+            Provider::Torch
+        } else if os == Os::Linux && library.starts_with("libpython3") {
+            Provider::Python
+        } else if let Some(package) = package {
+            self.resolve_vendor_library(library, package)
+        } else if self.is_probably_in_dependency(binary, library) {
+            Provider::Dependency
+        } else {
+            binary_in_wheel.map_or(Provider::Nothing, Provider::Wheel)
+        }
+    }
+
+    fn resolve_vendor_library(&self, library: &str, package: &dyn RuntimePackage) -> Provider<'wheel> {
+        let toolkit_majors = package.majors_with_library(library);
+        if self.wheel.requires.iter().any(|requirement| package.is_required_by(requirement, &toolkit_majors))
+        {
+            return Provider::VendorPackage;
+        }
+        // The version is not compared, because an older torch may bring one that no current package has.
+        if self.uses_torch && package.installed_by_torch().is_some() {
+            return Provider::Torch;
+        }
+        if package.vendor() == Vendor::Cuda && self.wheel.requirement_on(CUDA_PATHFINDER).is_some() {
+            return Provider::Dependency;
+        }
+        Provider::Nothing
+    }
+
+    /// Guesses from names whether one of the wheel's dependencies has `library`,
+    /// since they are not installed.
+    ///
+    /// For example, `libmlx` is in mlx-metal, and a search path into `pyarrow/` leads to pyarrow's libraries.
+    fn is_probably_in_dependency(&self, binary: &Binary, library: &str) -> bool {
+        // The loader does not search for a library that is given by an absolute path.
+        if library.starts_with('/') {
+            return false;
+        }
+
+        // A name of one or two letters would match too many packages.
+        let link_name = vendors::link_name(entry_path::file_name(library))
+            .map(simplify_name)
+            .filter(|name| name.len() > 2);
+        let searched_packages = searched_foreign_packages(binary);
+
+        for requirement in &self.wheel.requires {
+            let dependency = requirement.name();
+            if requirement.is_for_an_extra() || dependency.starts_with("nvidia-") {
+                continue;
+            }
+            let is_named_alike = link_name.as_deref().is_some_and(|name| is_named_after(dependency, name));
+            let is_searched =
+                searched_packages.iter().any(|package| simplify_name(dependency).starts_with(package));
+            if is_named_alike || is_searched {
+                return true;
+            }
+        }
+        false
+    }
+}
+
+/// The simplified names of the top-level folders that `binary` searches, other than its own and torch's.
+fn searched_foreign_packages(binary: &Binary) -> Vec<String> {
+    let own_dir = binary.installed_dir_components().unwrap_or_default();
+    let own_package = simplify_name(own_dir.first().copied().unwrap_or_default());
+    binary
+        .searched_dirs()
+        .map(|dir| simplify_name(dir.split('/').next().unwrap_or_default()))
+        .filter(|package| !["", "..", "torch"].contains(&package.as_str()) && *package != own_package)
+        .collect()
+}
+
+/// Whether `distribution` is named after the library with the simplified `link_name`.
+///
+/// For example, `libcudf-cu13` is named after `cudf`, and `pyarrow` after `arrow`.
+fn is_named_after(distribution: &str, link_name: &str) -> bool {
+    let has_matching_word = distribution
+        .split('-')
+        .map(|word| simplify_name(word.trim_start_matches("lib")))
+        .any(|word| word == link_name || word.strip_prefix("py") == Some(link_name));
+    has_matching_word || simplify_name(distribution).ends_with(link_name)
+}
+
+/// Removes letter case and separators, so that the names of packages, folders and libraries can be compared.
+fn simplify_name(name: &str) -> String {
+    name.to_lowercase().replace(['-', '_'], "")
+}
+
+/// Normalises a file name or a needed library's name, so that the two are equal if
+/// the loader would match them.
+fn loader_key(name: &str) -> String {
+    // A path that starts with `@rpath` or `$ORIGIN` can lead into the wheel. An absolute path cannot.
+    if name.starts_with(['@', '$'])
+        && let Some((_, file_name)) = name.rsplit_once('/')
+    {
+        return file_name.to_owned();
+    }
+
+    // Windows ignores letter case.
+    let lowercase_name = name.to_ascii_lowercase();
+    let is_for_windows =
+        [".dll", ".drv", ".exe", ".pyd"].iter().any(|suffix| lowercase_name.ends_with(suffix));
+    if is_for_windows { lowercase_name } else { name.to_owned() }
 }

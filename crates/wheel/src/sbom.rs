@@ -1,34 +1,41 @@
-//! The CycloneDX bill of materials that PEP 770 places in `.dist-info/sboms`.
+//! Reads and writes a wheel's software bill of materials (SBOM).
 //!
-//! It holds no time, serial number or path, so equal builds have equal ones.
+//! The SBOM is a CycloneDX document in `.dist-info/sboms`, as PEP 770 specifies. It contains no time, serial
+//! number or path, so identical builds get identical SBOMs.
 
 use anyhow::{Context, Result};
-use gpuwheel_model::{Vendor, Version, size, text};
+use gpuwheel_model::{Failure, Vendor, Version, size, text};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::Wheel;
+use crate::reader::Wheel;
 
+/// Where the SBOM is, relative to `.dist-info`.
 pub(crate) const SBOM_PATH: &str = "sboms/gpuwheel.cdx.json";
-const ONE_CPU_PROPERTY: &str = "gpuwheel:march-native";
-const MAX_BYTES: u64 = 4 * size::MIB;
+/// The CycloneDX property that marks a build with `-march=native`.
+const MARCH_NATIVE_PROPERTY: &str = "gpuwheel:march-native";
+const MAX_SBOM_BYTES: u64 = 4 * size::MIB;
+/// The component name under which each vendor's toolkit is recorded.
+const TOOLKIT_NAMES: [(Vendor, &str); 3] =
+    [(Vendor::Cuda, "cuda-toolkit"), (Vendor::Rocm, "rocm"), (Vendor::Xpu, "oneapi")];
 
-/// Something that went into a wheel.
+/// A piece of software that went into a wheel, or that built it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub struct Component {
+pub struct SbomComponent {
     pub name: String,
     pub version: Option<String>,
-    pub role: Role,
+    pub role: ComponentRole,
 }
 
+/// How a component contributed to a wheel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Role {
-    /// Its headers or static libraries are compiled in.
+pub enum ComponentRole {
+    /// A library whose headers or static libraries are compiled into the wheel.
     Library,
-    /// Likewise, and it is a Python package.
+    /// A Python package whose headers or static libraries are compiled into the wheel.
     Package,
-    /// A file in the wheel.
+    /// A file that was copied into the wheel.
     Bundled,
     /// A program that built the wheel.
     Tool,
@@ -36,91 +43,117 @@ pub enum Role {
     BuildRequirement,
 }
 
-impl Component {
-    /// The name under which each toolkit is recorded.
-    const TOOLKITS: [(Vendor, &str); 3] =
-        [(Vendor::Cuda, "cuda-toolkit"), (Vendor::Rocm, "rocm"), (Vendor::Xpu, "oneapi")];
-
-    pub fn toolkit(vendor: Vendor, version: Version) -> Option<Self> {
-        let (_, name) = Self::TOOLKITS.iter().find(|it| it.0 == vendor)?;
-        Some(Self::new(Role::Library, *name, version))
-    }
-
-    pub fn new(role: Role, name: impl Into<String>, version: impl ToString) -> Self {
+impl SbomComponent {
+    /// A component whose version is known.
+    pub fn new(role: ComponentRole, name: impl Into<String>, version: impl ToString) -> Self {
         Self { name: name.into(), version: Some(version.to_string()), role }
     }
 
-    fn entry(&self) -> Value {
+    /// The component for a version of `vendor`'s toolkit, or `None` if that vendor's toolkit is not recorded.
+    pub fn toolkit(vendor: Vendor, version: Version) -> Option<Self> {
+        let (_, name) = TOOLKIT_NAMES.iter().find(|(known_vendor, _)| *known_vendor == vendor)?;
+        Some(Self::new(ComponentRole::Library, *name, version))
+    }
+
+    fn to_cyclonedx(&self) -> Value {
         let Self { name, version, role } = self;
-        let is_in_the_wheel = matches!(role, Role::Library | Role::Package | Role::Bundled);
-        let mut entry = json!({
-            "type": if *role == Role::Tool { "application" } else { "library" },
+        let is_in_wheel =
+            matches!(role, ComponentRole::Library | ComponentRole::Package | ComponentRole::Bundled);
+        let mut component = json!({
+            "type": if *role == ComponentRole::Tool { "application" } else { "library" },
             "name": name,
-            "scope": if is_in_the_wheel { "required" } else { "excluded" },
+            "scope": if is_in_wheel { "required" } else { "excluded" },
         });
+
         if let Some(version) = version {
-            entry["version"] = json!(version);
-            if matches!(role, Role::Package | Role::BuildRequirement) {
-                entry["purl"] = json!(package_url(name, version));
+            component["version"] = json!(version);
+            if matches!(role, ComponentRole::Package | ComponentRole::BuildRequirement) {
+                component["purl"] = json!(package_url(name, version));
             }
         }
-        entry
+        component
     }
 }
 
+/// The package URL (purl) of a Python package, such as `pkg:pypi/torch@2.9.0%2Bcu128`.
 fn package_url(name: &str, version: &str) -> String {
-    format!("pkg:pypi/{}@{}", text::normalize_name(name), version.replace('+', "%2B").replace('!', "%21"))
+    let escaped_version = version.replace('+', "%2B").replace('!', "%21");
+    format!("pkg:pypi/{}@{escaped_version}", text::normalize_name(name))
 }
 
+/// The software bill of materials that gpuwheel keeps in a wheel.
 #[derive(Default)]
 pub struct Sbom {
+    /// Each component as a CycloneDX object.
     components: Vec<Value>,
     /// Whether the build used `-march=native`.
-    pub(crate) is_for_one_cpu: bool,
+    pub(crate) uses_march_native: bool,
 }
 
 impl Sbom {
-    /// None for a wheel that gpuwheel neither built nor bundled for.
-    pub fn of(wheel: &Wheel) -> Result<Option<Self>> {
-        let Some(entry) = wheel.in_dist_info(SBOM_PATH) else { return Ok(None) };
-        let read = || {
-            let mut document: Value = serde_json::from_slice(&wheel.read_whole(entry, MAX_BYTES)?)?;
-            let is_for_one_cpu = document["metadata"]["properties"][0]["name"] == ONE_CPU_PROPERTY;
-            let components = document.get_mut("components").context("it lists no components")?;
-            Ok(Some(Self { components: serde_json::from_value(components.take())?, is_for_one_cpu }))
-        };
-        read().map_err(|error: anyhow::Error| wheel.unreadable(error.context(entry.path.clone())).into())
+    /// Reads the SBOM in `wheel`. There is none unless gpuwheel built the wheel or bundled libraries into it.
+    pub fn read(wheel: &Wheel) -> Result<Option<Self>, Failure> {
+        let Some(entry) = wheel.dist_info_entry(SBOM_PATH) else { return Ok(None) };
+        let sbom = wheel
+            .read_to_vec(entry, MAX_SBOM_BYTES)
+            .and_then(|content| Self::parse(&content))
+            .map_err(|error| wheel.read_failure(error.context(entry.path.clone())))?;
+        Ok(Some(sbom))
     }
 
+    fn parse(content: &[u8]) -> Result<Self> {
+        let mut document: Value = serde_json::from_slice(content)?;
+        let uses_march_native = document["metadata"]["properties"][0]["name"] == MARCH_NATIVE_PROPERTY;
+        let components = document.get_mut("components").context("it lists no components")?;
+        Ok(Self { components: serde_json::from_value(components.take())?, uses_march_native })
+    }
+
+    /// The version of the component called `name`.
     pub fn version_of(&self, name: &str) -> Option<&str> {
-        self.components.iter().find(|it| it["name"] == name)?["version"].as_str()
+        let component = self.components.iter().find(|component| component["name"] == name)?;
+        component["version"].as_str()
     }
 
+    /// The vendor and version of the toolkit that built the wheel.
     pub fn toolkit(&self) -> Option<(Vendor, Version)> {
-        Component::TOOLKITS
-            .iter()
-            .find_map(|(vendor, name)| Some((*vendor, Version::find_in(self.version_of(name)?)?)))
+        for (vendor, name) in TOOLKIT_NAMES {
+            if let Some(version) = self.version_of(name).and_then(Version::find_in) {
+                return Some((vendor, version));
+            }
+        }
+        None
     }
 
-    pub(crate) fn add(&mut self, component: &Component) {
-        self.components.retain(|it| it["name"] != component.name);
-        self.components.push(component.entry());
+    /// Adds `component`, in place of any component with the same name.
+    pub(crate) fn add(&mut self, component: &SbomComponent) {
+        self.components.retain(|existing| existing["name"] != component.name);
+        self.components.push(component.to_cyclonedx());
     }
 
-    pub(crate) fn document(mut self, name: &str, version: &str) -> Vec<u8> {
-        self.components.sort_by(|a, b| a["name"].as_str().cmp(&b["name"].as_str()));
+    /// The CycloneDX document for the wheel with this `name` and `version`.
+    pub(crate) fn into_json(mut self, name: &str, version: &str) -> Vec<u8> {
+        self.components.sort_by(|left, right| left["name"].as_str().cmp(&right["name"].as_str()));
         let mut document = json!({
             "bomFormat": "CycloneDX",
             "specVersion": "1.6",
             "version": 1,
             "metadata": {
-                "component": { "type": "library", "name": name, "version": version, "purl": package_url(name, version) },
-                "tools": { "components": [{ "type": "application", "name": "gpuwheel", "version": env!("CARGO_PKG_VERSION") }] },
+                "component": {
+                    "type": "library",
+                    "name": name,
+                    "version": version,
+                    "purl": package_url(name, version),
+                },
+                "tools": {
+                    "components": [
+                        { "type": "application", "name": "gpuwheel", "version": env!("CARGO_PKG_VERSION") },
+                    ],
+                },
             },
             "components": self.components,
         });
-        if self.is_for_one_cpu {
-            document["metadata"]["properties"] = json!([{ "name": ONE_CPU_PROPERTY, "value": "true" }]);
+        if self.uses_march_native {
+            document["metadata"]["properties"] = json!([{ "name": MARCH_NATIVE_PROPERTY, "value": "true" }]);
         }
         format!("{document:#}\n").into_bytes()
     }

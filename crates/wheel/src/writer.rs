@@ -1,236 +1,299 @@
-//! The one way in which wheels are written: the same files always give the same bytes.
+//! Writes wheels reproducibly: the same files always give the same bytes.
+//! Every task writes through this module.
 
 use std::io::{self, BufWriter, Read, Seek, Write};
 
-use anyhow::{Context, Result};
+use anyhow::Context;
 use camino::{Utf8Path, Utf8PathBuf};
 use flate2::{Compression, Crc, write::DeflateEncoder};
-use gpuwheel_model::{Cause, Failure};
+use gpuwheel_model::{Cause, Failure, Result};
 use sha2::{Digest, Sha256};
 
 use crate::{
-    Date, Entry, Wheel,
-    container::{Container, Packing},
+    date::BuildDate,
     entry_path,
-    record::{self, Record, Sha256Bytes},
+    reader::{Wheel, WheelEntry},
+    record::{self, RecordWriter, Sha256Bytes},
+    zip_writer::{ArchiveDigest, StorageInfo, ZipWriter},
 };
 
-const PIECE_BYTES: usize = 256 * 1024;
-/// A new file that packs to more waits for its header on disk.
-const MAX_PACKED_IN_MEMORY: usize = 4 << 20;
+const CHUNK_BYTES: usize = 256 * 1024;
+/// A file is compressed before its header is written. Beyond this size, the compressed data waits on disk.
+const MAX_COMPRESSED_BYTES_IN_MEMORY: usize = 4 << 20;
 
-/// Called between pieces of a file. Its failure ends the writing, and leaves nothing behind.
-pub type KeepGoing<'a> = &'a dyn Fn() -> Result<(), Failure>;
+/// Called before each chunk that is written. If it fails, writing stops and leaves no file behind.
+pub type CancelCheck<'a> = &'a dyn Fn() -> Result<(), Failure>;
 
-/// Where a file's content comes from. Nothing is read until the wheel is written.
-pub enum Source<'a> {
-    /// Copied still compressed, with its executable bit and any hash from RECORD.
-    Entry(&'a Wheel, &'a Entry),
-    /// Compressed anew, so that the result does not depend on what compressed it before.
-    Repacked(&'a Wheel, &'a Entry),
-    /// Not executable.
+/// Where the content of a file in a new wheel comes from. Nothing is read until the wheel is written.
+pub enum FileSource<'a> {
+    /// A file of another wheel, copied still compressed.
+    /// It keeps its executable bit and any hash from RECORD.
+    Copied(&'a Wheel, &'a WheelEntry),
+    /// A file of another wheel, compressed again so that the result does not depend on the
+    /// original compressor.
+    Recompressed(&'a Wheel, &'a WheelEntry),
+    /// Content in memory. The file is not executable.
     Bytes(Vec<u8>),
-    File {
-        path: Utf8PathBuf,
-        is_executable: bool,
-    },
+    /// A file on disk.
+    File { path: Utf8PathBuf, is_executable: bool },
 }
 
-/// Collects a wheel's files in any order. RECORD is derived; one that is added is dropped, with its signatures.
-pub struct Writer<'a> {
-    date: Date,
-    files: Vec<(String, Source<'a>)>,
+/// Collects a wheel's files in any order, and then writes them sorted.
+///
+/// It generates RECORD itself. If the caller adds a RECORD or its signatures, they are dropped.
+pub struct WheelWriter<'a> {
+    date: BuildDate,
+    files: Vec<PendingFile<'a>>,
 }
 
+struct PendingFile<'a> {
+    /// Its path in the new archive.
+    path: String,
+    source: FileSource<'a>,
+}
+
+/// A wheel or ZIP archive that has been written.
 #[derive(Debug)]
-pub struct Written {
+pub struct WrittenArchive {
     pub path: Utf8PathBuf,
+    /// The hash of the whole file, in hexadecimal.
     pub sha256: String,
     pub size_bytes: u64,
 }
 
-impl<'a> Writer<'a> {
-    pub fn new(date: Date) -> Self {
+impl<'a> WheelWriter<'a> {
+    /// Every file in the wheel gets `date` as its modification time.
+    pub fn new(date: BuildDate) -> Self {
         Self { date, files: Vec::new() }
     }
 
-    pub fn add(&mut self, path: impl Into<String>, source: Source<'a>) {
-        self.files.push((path.into(), source));
+    /// Adds a file at `path` in the wheel.
+    pub fn add(&mut self, path: impl Into<String>, source: FileSource<'a>) {
+        self.files.push(PendingFile { path: path.into(), source });
     }
 
-    /// The wheel appears at `dir/file_name` whole or not at all, and never in place of a wheel that it copies from.
-    pub fn write(mut self, dir: &Utf8Path, file_name: &str, keep_going: KeepGoing) -> Result<Written> {
-        let dist_info = self
-            .check_paths()
-            .and_then(|()| Ok(entry_path::dist_info(self.paths())?.to_owned()))
-            .map_err(|error| refuse(file_name, error))?;
-        self.files.retain(|(path, _)| !record::is_record_or_signature(&dist_info, path));
-        let is_last = |path: &str| entry_path::split_top(path).0 == dist_info;
-        self.files.sort_by(|(a, _), (b, _)| (is_last(a), a).cmp(&(is_last(b), b)));
-        self.place(dir, file_name, Some(&dist_info), keep_going)
-    }
-
-    /// The same for a ZIP archive that is no wheel, and so has no RECORD.
-    pub(crate) fn write_plain(
+    /// Writes the wheel to `dir/file_name` atomically.
+    /// A wheel that it copies from is never modified in place.
+    pub fn write(
         mut self,
         dir: &Utf8Path,
         file_name: &str,
-        keep_going: KeepGoing,
-    ) -> Result<Written> {
-        self.check_paths().map_err(|error| refuse(file_name, error))?;
-        self.files.sort_by(|(a, _), (b, _)| a.cmp(b));
-        self.place(dir, file_name, None, keep_going)
+        check_cancelled: CancelCheck,
+    ) -> Result<WrittenArchive> {
+        let reject = |error| invalid_files_failure(file_name, error);
+        self.validate_paths().map_err(reject)?;
+        let dist_info = entry_path::find_dist_info(self.paths()).map_err(reject)?.to_owned();
+        self.files.retain(|file| !record::is_record_or_signature(&dist_info, &file.path));
+
+        // Sort by path, with `.dist-info` last.
+        let is_in_dist_info = |file: &PendingFile| {
+            let (top_dir, _) = entry_path::split_top_dir(&file.path);
+            top_dir == dist_info
+        };
+        self.files.sort_by(|left, right| {
+            (is_in_dist_info(left), &left.path).cmp(&(is_in_dist_info(right), &right.path))
+        });
+        self.write_atomically(dir, file_name, Some(&dist_info), check_cancelled)
     }
 
-    fn place(
+    /// Like [`Self::write`], for a ZIP archive that is not a wheel and so gets no RECORD.
+    pub(crate) fn write_plain_zip(
+        mut self,
+        dir: &Utf8Path,
+        file_name: &str,
+        check_cancelled: CancelCheck,
+    ) -> Result<WrittenArchive> {
+        self.validate_paths().map_err(|error| invalid_files_failure(file_name, error))?;
+        self.files.sort_by(|left, right| left.path.cmp(&right.path));
+        self.write_atomically(dir, file_name, None, check_cancelled)
+    }
+
+    /// Writes to a temporary file, and renames it once it is complete.
+    /// A RECORD goes into `dist_info`, if given.
+    fn write_atomically(
         self,
         dir: &Utf8Path,
         file_name: &str,
         dist_info: Option<&str>,
-        keep_going: KeepGoing,
-    ) -> Result<Written> {
+        check_cancelled: CancelCheck,
+    ) -> Result<WrittenArchive> {
         let destination = dir.join(file_name);
+        let cannot_write = || format!("cannot write {destination}");
         fs_err::create_dir_all(dir)?;
-        let failed = || format!("cannot write {destination}");
-        let mut staged = staging().tempfile_in(dir).with_context(failed)?;
-        let container =
-            Container::new(BufWriter::with_capacity(PIECE_BYTES, staged.as_file_mut()), self.date);
-        let stream = Stream { container, dir, pieces: Pieces { buffer: vec![0; PIECE_BYTES], keep_going } };
-        let (sha256, size_bytes) = stream.write_all(&self.files, dist_info).with_context(failed)?;
-        staged.persist(&destination).map_err(|refused| refused.error).with_context(failed)?;
-        Ok(Written { path: destination, sha256, size_bytes })
+        let mut temp_file = create_hidden_temp_file(dir).with_context(cannot_write)?;
+
+        let entry_writer = EntryWriter {
+            zip: ZipWriter::new(BufWriter::with_capacity(CHUNK_BYTES, temp_file.as_file_mut()), self.date),
+            spool_dir: dir,
+            copier: ChunkCopier { buffer: vec![0; CHUNK_BYTES], check_cancelled },
+        };
+        let digest = entry_writer
+            .write_archive(&self.files, dist_info)
+            .map_err(|failure| failure.with_context(&cannot_write()))?;
+
+        temp_file.persist(&destination).map_err(|failed| failed.error).with_context(cannot_write)?;
+        Ok(WrittenArchive { path: destination, sha256: digest.sha256, size_bytes: digest.size })
     }
 
     fn paths(&self) -> impl Iterator<Item = &str> {
-        self.files.iter().map(|(path, _)| path.as_str())
+        self.files.iter().map(|file| file.path.as_str())
     }
 
-    /// Holds the files to the rules for reading a wheel.
-    fn check_paths(&self) -> Result<()> {
-        self.paths().try_for_each(entry_path::check)?;
-        entry_path::check_distinct(self.paths())
+    /// Applies the same rules as [`Wheel::open`], so that the result can be read back.
+    fn validate_paths(&self) -> anyhow::Result<()> {
+        for path in self.paths() {
+            entry_path::validate(path)?;
+        }
+        entry_path::check_for_clashes(self.paths())
     }
 }
 
-fn refuse(file_name: &str, error: anyhow::Error) -> Failure {
+fn invalid_files_failure(file_name: &str, error: anyhow::Error) -> Failure {
     let remedy = "Correct the wheel's files, or choose a name that does not clash with them.";
     Failure::new(Cause::BadInput, format!("cannot make {file_name}: {error:#}"), remedy)
 }
 
-/// Makes a hidden file that will have an ordinary file's permissions.
-fn staging<'a>() -> tempfile::Builder<'a, 'a> {
+/// The file gets the permissions of an ordinary new file. By default, only its owner could read it.
+fn create_hidden_temp_file(dir: &Utf8Path) -> io::Result<tempfile::NamedTempFile> {
     let mut builder = tempfile::Builder::new();
     builder.prefix(".gpuwheel-");
     #[cfg(unix)]
     builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
-    builder
+    builder.tempfile_in(dir)
 }
 
-struct Stream<'a, W> {
-    container: Container<W>,
-    /// On the output's volume, since a temporary folder may be small, or in memory.
-    dir: &'a Utf8Path,
-    pieces: Pieces<'a>,
+/// The hash and size of a file's uncompressed content, as RECORD lists them.
+struct ContentDigest {
+    sha256: Sha256Bytes,
+    size: u64,
 }
 
-impl<W: Write> Stream<'_, W> {
-    fn write_all(mut self, files: &[(String, Source)], dist_info: Option<&str>) -> Result<(String, u64)> {
-        let mut record = Record::new();
-        for (path, source) in files {
-            let (sha256, size) = match source {
-                Source::Entry(wheel, entry) => self.copy(path, wheel, entry)?,
-                Source::Repacked(wheel, entry) => {
-                    self.compress(path, entry.is_executable, wheel.read(entry), |it| {
-                        damaged(wheel, entry, it)
-                    })?
-                }
-                Source::Bytes(bytes) => self.compress(path, false, bytes.as_slice(), Into::into)?,
-                Source::File { path: file, is_executable } => {
-                    self.compress(path, *is_executable, fs_err::File::open(file)?, Into::into)?
-                }
-            };
-            record.add(path, &sha256, size)?;
+/// Streams files from their sources into a ZIP archive.
+struct EntryWriter<'a, W> {
+    zip: ZipWriter<W>,
+    /// Where large compressed data waits. This is the output's folder, because the system's temporary folder
+    /// may be small or in memory.
+    spool_dir: &'a Utf8Path,
+    copier: ChunkCopier<'a>,
+}
+
+impl<W: Write> EntryWriter<'_, W> {
+    fn write_archive(mut self, files: &[PendingFile], dist_info: Option<&str>) -> Result<ArchiveDigest> {
+        let mut record = RecordWriter::new();
+        for file in files {
+            let digest = self.write_file(&file.path, &file.source)?;
+            record.add_file(&file.path, &digest.sha256, digest.size)?;
         }
+
         if let Some(dist_info) = dist_info {
             let record_path = format!("{dist_info}/RECORD");
-            self.compress(&record_path, false, record.finish(&record_path)?.as_slice(), Into::into)?;
+            let content = record.finish(&record_path)?;
+            self.write_file(&record_path, &FileSource::Bytes(content))?;
         }
-        Ok(self.container.finish()?)
+        Ok(self.zip.finish()?)
     }
 
-    fn copy(&mut self, path: &str, wheel: &Wheel, entry: &Entry) -> Result<(Sha256Bytes, u64)> {
-        let damaged = |error| damaged(wheel, entry, error);
+    fn write_file(&mut self, path: &str, source: &FileSource) -> Result<ContentDigest> {
+        match source {
+            FileSource::Copied(wheel, entry) => self.copy_entry(path, wheel, entry),
+            FileSource::Recompressed(wheel, entry) => {
+                let map_read_error = |error| damaged_entry_error(wheel, entry, error);
+                self.compress(path, entry.is_executable, wheel.read(entry), map_read_error)
+            }
+            FileSource::Bytes(bytes) => self.compress(path, false, bytes.as_slice(), Failure::from),
+            FileSource::File { path: source_path, is_executable } => {
+                self.compress(path, *is_executable, fs_err::File::open(source_path)?, Failure::from)
+            }
+        }
+    }
+
+    /// Copies an entry's compressed data. The entry is unpacked only if its hash is not known from RECORD.
+    fn copy_entry(&mut self, path: &str, wheel: &Wheel, entry: &WheelEntry) -> Result<ContentDigest> {
         let sha256 = match entry.recorded_sha256 {
             Some(recorded) => recorded,
-            None => {
-                let mut sha256 = Sha256::new();
-                self.pieces.pass(wheel.read(entry), damaged, |piece| {
-                    sha256.update(piece);
-                    Ok(())
-                })?;
-                sha256.finalize().into()
-            }
+            None => self.hash_entry(wheel, entry)?,
         };
-        self.container.start_file(path, entry.is_executable, entry.packing)?;
-        let copied = self.pieces.pass(wheel.read_packed(entry), damaged, |it| self.container.append(it))?;
-        if copied != entry.packing.packed_size {
-            return Err(damaged(io::ErrorKind::UnexpectedEof.into()));
+
+        self.zip.start_file(path, entry.is_executable, entry.storage)?;
+        let map_read_error = |error| damaged_entry_error(wheel, entry, error);
+        let copied_size =
+            self.copier.copy(wheel.read_compressed(entry), map_read_error, |chunk| self.zip.append(chunk))?;
+        if copied_size != entry.storage.compressed_size {
+            return Err(map_read_error(io::ErrorKind::UnexpectedEof.into()));
         }
-        Ok((sha256, entry.size()))
+        Ok(ContentDigest { sha256, size: entry.size() })
     }
 
+    fn hash_entry(&mut self, wheel: &Wheel, entry: &WheelEntry) -> Result<Sha256Bytes> {
+        let mut hasher = Sha256::new();
+        let map_read_error = |error| damaged_entry_error(wheel, entry, error);
+        self.copier.copy(wheel.read(entry), map_read_error, |chunk| {
+            hasher.update(chunk);
+            Ok(())
+        })?;
+        Ok(hasher.finalize().into())
+    }
+
+    /// Compresses `content` and writes it as the file at `path`.
     fn compress(
         &mut self,
         path: &str,
         is_executable: bool,
         content: impl Read,
-        unreadable: impl Fn(io::Error) -> anyhow::Error,
-    ) -> Result<(Sha256Bytes, u64)> {
-        let spool = tempfile::spooled_tempfile_in(MAX_PACKED_IN_MEMORY, self.dir);
+        map_read_error: impl Fn(io::Error) -> Failure,
+    ) -> Result<ContentDigest> {
+        // The header needs the checksum and both sizes, so the data is compressed into a spool first.
+        let spool = tempfile::spooled_tempfile_in(MAX_COMPRESSED_BYTES_IN_MEMORY, self.spool_dir);
         let mut encoder = DeflateEncoder::new(spool, Compression::default());
-        let (mut sha256, mut crc) = (Sha256::new(), Crc::new());
-        let size = self.pieces.pass(content, unreadable, |piece| {
-            sha256.update(piece);
-            crc.update(piece);
-            encoder.write_all(piece)
+        let mut hasher = Sha256::new();
+        let mut crc = Crc::new();
+        let size = self.copier.copy(content, map_read_error, |chunk| {
+            hasher.update(chunk);
+            crc.update(chunk);
+            encoder.write_all(chunk)
         })?;
-        let mut packed = encoder.finish()?;
-        let packing =
-            Packing { is_deflated: true, crc32: crc.sum(), size, packed_size: packed.stream_position()? };
-        packed.rewind()?;
-        self.container.start_file(path, is_executable, packing)?;
-        self.pieces.pass(packed, Into::into, |piece| self.container.append(piece))?;
-        Ok((sha256.finalize().into(), size))
+        let mut spool = encoder.finish()?;
+        let compressed_size = spool.stream_position()?;
+        spool.rewind()?;
+
+        let storage = StorageInfo { is_deflated: true, crc32: crc.sum(), size, compressed_size };
+        self.zip.start_file(path, is_executable, storage)?;
+        self.copier.copy(spool, Failure::from, |chunk| self.zip.append(chunk))?;
+        Ok(ContentDigest { sha256: hasher.finalize().into(), size })
     }
 }
 
-fn damaged(wheel: &Wheel, entry: &Entry, error: io::Error) -> anyhow::Error {
-    wheel.unreadable(anyhow::Error::new(error).context(format!("{} is damaged", entry.path))).into()
+fn damaged_entry_error(wheel: &Wheel, entry: &WheelEntry, error: io::Error) -> Failure {
+    let error = anyhow::Error::new(error).context(format!("{} is damaged", entry.path));
+    wheel.read_failure(error)
 }
 
-struct Pieces<'a> {
+/// Copies streams through one reusable buffer, and checks for cancellation before each chunk.
+struct ChunkCopier<'a> {
     buffer: Vec<u8>,
-    keep_going: KeepGoing<'a>,
+    check_cancelled: CancelCheck<'a>,
 }
 
-impl Pieces<'_> {
-    /// Returns the number of bytes. Unlike `io::copy`, it tells a bad input from a full disk.
-    fn pass(
+impl ChunkCopier<'_> {
+    /// Passes all of `input` to `write_chunk`, and returns the number of bytes.
+    ///
+    /// Unlike `io::copy`, this keeps read errors apart from write errors, so a damaged input is not
+    /// mistaken for a full disk.
+    fn copy(
         &mut self,
-        mut from: impl Read,
-        unreadable: impl Fn(io::Error) -> anyhow::Error,
-        mut to: impl FnMut(&[u8]) -> io::Result<()>,
+        mut input: impl Read,
+        map_read_error: impl Fn(io::Error) -> Failure,
+        mut write_chunk: impl FnMut(&[u8]) -> io::Result<()>,
     ) -> Result<u64> {
-        let mut total = 0;
+        let mut total_bytes = 0;
         loop {
-            (self.keep_going)()?;
-            match from.read(&mut self.buffer).map_err(&unreadable)? {
-                0 => return Ok(total),
-                length => {
-                    to(&self.buffer[..length])?;
-                    total += length as u64;
-                }
+            (self.check_cancelled)()?;
+            let length = input.read(&mut self.buffer).map_err(&map_read_error)?;
+            if length == 0 {
+                return Ok(total_bytes);
             }
+            write_chunk(&self.buffer[..length])?;
+            total_bytes += length as u64;
         }
     }
 }

@@ -1,4 +1,8 @@
-use std::{io, process::ExitCode};
+//! An example of another repository's xtask. It has two subcommands of its own, and every gpuwheel task.
+
+#![forbid(unsafe_code)]
+
+use std::{fs, io, process::ExitCode};
 
 #[derive(clap::Subcommand)]
 enum Chore {
@@ -14,13 +18,20 @@ enum Chore {
 }
 
 fn main() -> ExitCode {
-    gpuwheel::main_with(|chore| -> io::Result<()> {
-        match chore {
-            Chore::Greet { name, question } => println!("Hello, {name}{}", if question { "?" } else { "" }),
-            Chore::Inspect => {
-                println!("{}", std::fs::read_to_string("LICENSE")?.lines().next().unwrap_or_default())
-            }
+    // gpuwheel runs its own tasks, and calls `run_chore` for the subcommands above.
+    gpuwheel::main_with(run_chore)
+}
+
+fn run_chore(chore: Chore) -> io::Result<()> {
+    match chore {
+        Chore::Greet { name, question } => {
+            let ending = if question { "?" } else { "" };
+            println!("Hello, {name}{ending}");
         }
-        Ok(())
-    })
+        Chore::Inspect => {
+            let licence = fs::read_to_string("LICENSE")?;
+            println!("{}", licence.lines().next().unwrap_or_default());
+        }
+    }
+    Ok(())
 }

@@ -1,130 +1,186 @@
-//! Checks the files that the command line's definition gives, or refreshes them for `cargo xtask generate`.
+//! Tests that the generated files, the JSON schema and the end of `docs/reference.md`, are up to date.
+//!
+//! `cargo xtask generate` runs these tests with `REFRESH_GENERATED_FILES` set, which makes them rewrite the files.
 
 use std::collections::BTreeMap;
 
 use clap::{Arg, Args, Command};
+use gpuwheel_config::{
+    Options, catalog, schema,
+    section_keys::{Key, SECTIONS, Shape},
+};
 use gpuwheel_model::text;
-use gpuwheel_plan::config::keys::{self, Key, Shape};
 
-use super::{BuildOptions, OutputOptions, schema, tests::every_task, values::value_name};
+use super::{OutputArgs, suggested_values::value_name, tests::all_tasks};
 
-const MARK: &str = "<!-- `cargo xtask generate` writes all that follows. -->\n";
+/// The line of the reference page that separates the hand-written part from the generated part.
+const GENERATED_MARKER: &str = "<!-- `cargo xtask generate` writes all that follows. -->\n";
 
 #[test]
 fn the_schema_is_current() {
-    keep_current("gpuwheel.schema.json", include_str!("../../../../gpuwheel.schema.json"), &schema::text());
+    let committed = include_str!("../../../../gpuwheel.schema.json");
+    check_or_refresh("gpuwheel.schema.json", committed, &schema::text());
 }
 
 #[test]
 fn the_reference_is_current() {
-    let page = include_str!("../../../../docs/reference.md");
-    let (written, _) = page.split_once(MARK).expect("the reference has lost its mark");
-    keep_current("docs/reference.md", page, &format!("{written}{MARK}{}{}{}", options(), tables(), tasks()));
+    let committed = include_str!("../../../../docs/reference.md");
+    let (hand_written, _) = committed.split_once(GENERATED_MARKER).expect("the reference has lost its mark");
+    let generated = [options_sections(), tables_section(), tasks_section()].concat();
+    check_or_refresh("docs/reference.md", committed, &format!("{hand_written}{GENERATED_MARKER}{generated}"));
 }
 
-fn keep_current(path: &str, present: &str, wanted: &str) {
-    if present != wanted {
+/// `path` is relative to the repository's root.
+fn check_or_refresh(path: &str, committed: &str, expected: &str) {
+    if committed != expected {
         let may_write = std::env::var_os("REFRESH_GENERATED_FILES").is_some();
         assert!(may_write, "{path} is out of date: run `cargo xtask generate`, and commit the result");
-        fs_err::write(gpuwheel_devkit::repository().join(path), wanted).unwrap();
+        fs_err::write(gpuwheel_devkit::repository().join(path), expected).unwrap();
     }
 }
 
-fn group<T: Args>() -> Vec<Arg> {
+/// The arguments that the clap struct `T` declares.
+fn arguments_of<T: Args>() -> Vec<Arg> {
     let mut command = T::augment_args(Command::new("group")).disable_help_flag(true);
     command.build();
     command.get_arguments().cloned().collect()
 }
 
-fn options() -> String {
-    let (mut headings, mut rows) = (Vec::new(), BTreeMap::<_, String>::new());
-    let options = group::<BuildOptions>();
-    for option in &options {
+/// The sections "Build options", with one table for each heading of `--help`, and "Output options".
+fn options_sections() -> String {
+    let build_options = arguments_of::<Options>();
+    let mut headings = Vec::new();
+    let mut rows_by_heading = BTreeMap::<_, String>::new();
+    for option in &build_options {
         let heading = option.get_help_heading().unwrap();
-        headings.extend((!headings.contains(&heading)).then_some(heading));
-        let mark = if keys::is_ignored_when_downloaded(option.get_long().unwrap()) { " †" } else { "" };
-        *rows.entry(heading).or_default() += &row(&(spelling(option) + mark), &meaning(option));
+        if !headings.contains(&heading) {
+            headings.push(heading);
+        }
+        let mut name = argument_syntax(option);
+        if catalog::find(option.get_long().unwrap()).unwrap().is_machine_only {
+            name += " †";
+        }
+        *rows_by_heading.entry(heading).or_default() += &table_row(&name, &argument_description(option));
     }
-    let tables = headings.iter().map(|heading| format!("\n| {heading} | |\n|---|---|\n{}", rows[heading]));
+
+    let mut build_tables = String::new();
+    for heading in headings {
+        build_tables += &format!("\n| {heading} | |\n|---|---|\n{}", rows_by_heading[heading]);
+    }
+    let output_rows = argument_rows(&arguments_of::<OutputArgs>());
     format!(
-        "\n## Build options\n\nEach is also a key and a variable. A downloaded project's files cannot set those with a †.\n{}\
-         \n## Output options\n\nEvery task takes these.\n\n| Option | |\n|---|---|\n{}",
-        text::join(tables, ""),
-        rows_of(group::<OutputOptions>().iter())
+        "\n## Build options\n\nEach is also a key and a variable. A downloaded project's files cannot set those with a †.\n{build_tables}\
+         \n## Output options\n\nEvery task takes these.\n\n| Option | |\n|---|---|\n{output_rows}"
     )
 }
 
-fn tables() -> String {
-    let mut listed = String::new();
-    add_keys("", keys::SECTIONS, &mut listed);
+/// The section "Tables", which lists the keys of the configuration file's tables, such as `[matrix]`.
+fn tables_section() -> String {
+    let rows = key_rows("", SECTIONS);
     format!(
-        "\n## Tables\n\nOnly files can give these. [Pipelines](pipelines.md) explains them.\n\n| Key | |\n|---|---|\n{listed}"
+        "\n## Tables\n\nOnly files can give these. [Pipelines](pipelines.md) explains them.\n\n| Key | |\n|---|---|\n{rows}"
     )
 }
 
-/// Lists of rules have the same keys, which are listed under the last.
-fn add_keys(prefix: &str, keys: &[Key], listed: &mut String) {
+/// One row for each of `keys` and for each key nested in them. `prefix` names their table, as in `matrix.`.
+fn key_rows(prefix: &str, keys: &[Key]) -> String {
+    let mut rows = String::new();
     for (index, key) in keys.iter().enumerate() {
         let name = format!("{prefix}{}", key.name);
-        let words = match key.shape {
+        let values = match key.shape {
             Shape::OneOf(words) | Shape::List(words @ [_, ..]) => format!(": {}", words.join(", ")),
             _ => String::new(),
         };
-        *listed += &row(&format!("`{name}`"), &format!("{}{words}", key.about));
-        let is_last_rule = !matches!(keys.get(index + 1).map(|it| it.shape), Some(Shape::Tables(_)));
+        rows += &table_row(&format!("`{name}`"), &format!("{}{values}", key.about));
+
+        // Adjacent lists of rules all have the same keys, so those are shown only once, after the last list.
+        let next_is_rule_list =
+            keys.get(index + 1).is_some_and(|next| matches!(next.shape, Shape::Tables(_)));
         match key.shape {
-            Shape::Table(inner) | Shape::Tables(inner) if prefix.is_empty() => {
-                add_keys(&format!("{name}."), inner, listed)
+            Shape::Table(nested) | Shape::Tables(nested) if prefix.is_empty() => {
+                rows += &key_rows(&format!("{name}."), nested);
             }
-            Shape::Tables(inner) if is_last_rule => add_keys(&format!("{prefix}RULE."), inner, listed),
+            Shape::Tables(nested) if !next_is_rule_list => {
+                rows += &key_rows(&format!("{prefix}RULE."), nested)
+            }
             _ => {}
         }
     }
+    rows
 }
 
-fn tasks() -> String {
-    let (build, output) = (group::<BuildOptions>(), group::<OutputOptions>());
-    let is_among = |group: &[Arg], option: &Arg| group.iter().any(|it| it.get_id() == option.get_id());
-    let section = |(name, task): (String, Command)| {
-        let all = Vec::from_iter(task.get_arguments().filter(|it| it.get_id() != "help").cloned());
-        let builds = build.iter().all(|option| is_among(&all, option));
-        let own = all.iter().filter(|it| !(is_among(&output, it) || builds && is_among(&build, it)));
-        let rows = rows_of(own);
-        format!(
-            "\n### {name}\n\n{}.{}\n\n```sh\n{}\n```\n{}",
-            task.get_about().unwrap(),
-            if builds { " It takes the [build options](#build-options)." } else { "" },
-            task.get_after_help().unwrap().to_string().trim_start_matches("Example: "),
-            if rows.is_empty() { rows } else { format!("\n| Argument | |\n|---|---|\n{rows}") },
-        )
-    };
-    format!("\n## Tasks\n{}", text::join(every_task().into_iter().map(section), ""))
+/// The section "Tasks".
+fn tasks_section() -> String {
+    let mut section = "\n## Tasks\n".to_owned();
+    for (name, task) in all_tasks() {
+        section += &task_subsection(&name, &task);
+    }
+    section
 }
 
-fn rows_of<'a>(options: impl Iterator<Item = &'a Arg>) -> String {
-    options.map(|option| row(&spelling(option), &meaning(option))).collect()
+/// A task's summary, its example, and those of its arguments that no earlier section lists.
+fn task_subsection(name: &str, task: &Command) -> String {
+    let build_options = arguments_of::<Options>();
+    let output_options = arguments_of::<OutputArgs>();
+    let mut arguments: Vec<_> = task.get_arguments().cloned().collect();
+    arguments.retain(|argument| argument.get_id() != "help" && !contains(&output_options, argument));
+    let takes_build_options = build_options.iter().all(|option| contains(&arguments, option));
+
+    let mut summary = format!("{}.", task.get_about().unwrap());
+    if takes_build_options {
+        summary += " It takes the [build options](#build-options).";
+        arguments.retain(|argument| !contains(&build_options, argument));
+    }
+
+    let after_help = task.get_after_help().unwrap().to_string();
+    let example = after_help.trim_start_matches("Example: ");
+    let mut subsection = format!("\n### {name}\n\n{summary}\n\n```sh\n{example}\n```\n");
+    if !arguments.is_empty() {
+        subsection += &format!("\n| Argument | |\n|---|---|\n{}", argument_rows(&arguments));
+    }
+    subsection
 }
 
-fn row(name: &str, meaning: &str) -> String {
-    format!("| {name} | {} |\n", meaning.replace('|', r"\|").replace('*', r"\*").replace('<', "&lt;"))
+fn contains(arguments: &[Arg], wanted: &Arg) -> bool {
+    arguments.iter().any(|argument| argument.get_id() == wanted.get_id())
 }
 
-fn spelling(option: &Arg) -> String {
-    let long = if option.is_positional() { value_name(option).to_owned() } else { option.to_string() };
-    let short = option.get_short().map(|letter| format!("`-{letter}`, ")).unwrap_or_default();
+fn argument_rows(arguments: &[Arg]) -> String {
+    arguments
+        .iter()
+        .map(|argument| table_row(&argument_syntax(argument), &argument_description(argument)))
+        .collect()
+}
+
+/// A row of a Markdown table with two columns.
+fn table_row(name: &str, description: &str) -> String {
+    let description = description.replace('|', r"\|").replace('*', r"\*").replace('<', "&lt;");
+    format!("| {name} | {description} |\n")
+}
+
+/// How an argument is written on the command line, as in "`-o`, `--out DIR`".
+fn argument_syntax(argument: &Arg) -> String {
+    let long = if argument.is_positional() { value_name(argument).to_owned() } else { argument.to_string() };
+    let short = argument.get_short().map(|letter| format!("`-{letter}`, ")).unwrap_or_default();
     format!("{short}`{}`", long.replace(['<', '>'], ""))
 }
 
-fn meaning(option: &Arg) -> String {
-    let mut meaning = option.get_help().unwrap().to_string();
-    if option.get_action().takes_values() {
-        let values = option.get_possible_values();
-        if !values.is_empty() {
-            meaning += &format!(" [values: {}]", text::join(values.iter().map(|it| it.get_name()), ", "));
-        }
-        if let ([default], false) = (option.get_default_values(), option.is_hide_default_value_set()) {
-            meaning += &format!(" [default: {}]", default.display());
-        }
+/// An argument's help text, followed by its possible values and its default.
+fn argument_description(argument: &Arg) -> String {
+    let mut description = argument.get_help().unwrap().to_string();
+    if !argument.get_action().takes_values() {
+        return description;
     }
-    meaning
+
+    let values = argument.get_possible_values();
+    if !values.is_empty() {
+        description +=
+            &format!(" [values: {}]", text::join(values.iter().map(|value| value.get_name()), ", "));
+    }
+    if let [default] = argument.get_default_values()
+        && !argument.is_hide_default_value_set()
+    {
+        description += &format!(" [default: {}]", default.display());
+    }
+    description
 }

@@ -1,4 +1,6 @@
-//! The command line of archives, indexes, images and containers.
+//! The arguments of `archive`, `index`, `image` and `build-wheel --container`.
+//!
+//! clap turns doc comments into `--help` text, so notes for developers are plain comments here.
 
 use camino::Utf8PathBuf;
 use clap::{Args, Subcommand, ValueEnum};
@@ -9,19 +11,19 @@ pub(crate) enum PackagingTask {
     #[command(
         after_help = "Example: gpuwheel archive dist/torch-*.whl --out dist --with-wheel deps/nvidia_*.whl"
     )]
-    Archive(ArchiveOptions),
+    Archive(ArchiveArgs),
     /// Add wheels to a static package index, with one folder for each accelerator
     #[command(after_help = "Example: gpuwheel index dist --out site/whl")]
-    Index(IndexOptions),
+    Index(IndexArgs),
     /// Print the Containerfile of a builder image
     #[command(
         after_help = "Example: gpuwheel image --accelerator cuda12.9 --python 3.12 --out Containerfile"
     )]
-    Image(ImageOptions),
+    Image(ImageArgs),
 }
 
 #[derive(Args)]
-pub(crate) struct ArchiveOptions {
+pub(crate) struct ArchiveArgs {
     /// The wheel to take the files from
     pub(crate) wheel: Utf8PathBuf,
     /// Where the archive goes
@@ -32,7 +34,7 @@ pub(crate) struct ArchiveOptions {
     pub(crate) with_wheel: Vec<Utf8PathBuf>,
     /// How the wheel was compiled, which the archive's name tells
     #[arg(long, value_enum, ignore_case = true, default_value = "release")]
-    pub(crate) variant: Variant,
+    pub(crate) variant: BuildVariant,
     /// The git revision for build-hash [default: git_version in the package's version.py]
     #[arg(long, value_name = "REVISION")]
     pub(crate) build_hash: Option<String>,
@@ -41,14 +43,15 @@ pub(crate) struct ArchiveOptions {
     pub(crate) latest: bool,
 }
 
+// Whether a wheel was compiled for release or for debugging.
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub(crate) enum Variant {
+pub(crate) enum BuildVariant {
     Release,
     Debug,
 }
 
 #[derive(Args)]
-pub(crate) struct IndexOptions {
+pub(crate) struct IndexArgs {
     /// Wheels, or folders to search for them
     #[arg(value_name = "WHEEL_OR_DIR", required = true)]
     pub(crate) wheels: Vec<Utf8PathBuf>,
@@ -61,7 +64,7 @@ pub(crate) struct IndexOptions {
 }
 
 #[derive(Args, Default)]
-pub(crate) struct ImageOptions {
+pub(crate) struct ImageArgs {
     /// The matrix's cell of this name, in place of the next four options
     #[arg(long, value_name = "BUILD_NAME", conflicts_with_all = ["accelerator", "python", "os", "package_type"])]
     pub(crate) only: Option<String>,
@@ -91,8 +94,9 @@ pub(crate) struct ImageOptions {
     pub(crate) out: Option<Utf8PathBuf>,
 }
 
+// The options of `build-wheel` that move the build into a container.
 #[derive(Args)]
-pub(crate) struct ContainerOptions {
+pub(crate) struct ContainerArgs {
     /// Build inside this image, with Docker, Podman or Buildah
     #[arg(long, value_name = "IMAGE", help_heading = "Container")]
     pub(crate) container: Option<String>,

@@ -1,23 +1,14 @@
-//! The command line of the matrix, the tests and the workflow.
+//! The arguments of the tasks that a release pipeline uses: `matrix`, `test` and `workflow`.
+//!
+//! clap turns doc comments into `--help` text, so notes for developers are plain comments here.
 
 use camino::Utf8PathBuf;
 use clap::{Args, ValueEnum};
-use serde::Serialize;
 
-use super::options::{ProvisionOptions, PythonOptions};
-
-#[derive(Args)]
-pub(crate) struct CellOptions {
-    /// Build the matrix's cell of this name, such as manywheel-py3_12-cuda12_9
-    #[arg(long, value_name = "BUILD_NAME", help_heading = "Pipeline")]
-    pub(crate) only: Option<String>,
-    /// Build every cell of the matrix that this machine can
-    #[arg(long, conflicts_with = "only", help_heading = "Pipeline")]
-    pub(crate) all: bool,
-}
+use super::flags::{Flags, ForTesting};
 
 #[derive(Args)]
-pub(crate) struct MatrixOptions {
+pub(crate) struct MatrixArgs {
     /// The project's folder [default: the current one, if it is a project]
     pub(crate) project: Option<Utf8PathBuf>,
     /// linux, linux-aarch64, windows, windows-arm64 or macos-arm64 [default: linux]
@@ -40,79 +31,64 @@ pub(crate) struct MatrixOptions {
     pub(crate) naming: Option<String>,
     /// Print the jobs of gpuwheel's own workflow instead
     #[arg(long = "for", value_enum, ignore_case = true, value_name = "JOBS")]
-    pub(crate) jobs: Option<Jobs>,
+    pub(crate) jobs: Option<WorkflowJobs>,
     #[command(flatten)]
-    pub(crate) test_infra: TestInfraOptions,
+    pub(crate) test_infra: TestInfraArgs,
 }
 
+// The jobs of the generated GitHub workflow that `matrix --for` can list.
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub(crate) enum Jobs {
+pub(crate) enum WorkflowJobs {
     Build,
     Test,
 }
 
-#[derive(Args, Serialize)]
+// The options of pytorch/test-infra's matrix script, so that `matrix` can replace that script.
+#[derive(Args)]
 #[command(next_help_heading = "As in pytorch/test-infra, also as variables such as WITH_CUDA")]
-pub(crate) struct TestInfraOptions {
+pub(crate) struct TestInfraArgs {
     /// enable or disable
     #[arg(long, value_name = "SWITCH")]
-    with_cpu: Option<String>,
+    pub(crate) with_cpu: Option<String>,
     /// enable or disable
     #[arg(long, value_name = "SWITCH")]
-    with_cuda: Option<String>,
+    pub(crate) with_cuda: Option<String>,
     /// enable or disable
     #[arg(long, value_name = "SWITCH")]
-    with_rocm: Option<String>,
+    pub(crate) with_rocm: Option<String>,
     /// enable or disable
     #[arg(long, value_name = "SWITCH")]
-    with_xpu: Option<String>,
+    pub(crate) with_xpu: Option<String>,
     /// Keep only the first Python [default: only where no Pythons are given]
     #[arg(long, value_name = "SWITCH")]
-    build_python_only: Option<String>,
+    pub(crate) build_python_only: Option<String>,
     /// Keep only the first Python, whatever is given
     #[arg(long, value_name = "SWITCH")]
-    limit_pr_builds: Option<String>,
+    pub(crate) limit_pr_builds: Option<String>,
     /// A JSON list
     #[arg(long, value_name = "JSON")]
-    python_versions: Option<String>,
-    /// Accepted, and changes nothing
-    #[arg(long, value_name = "SWITCH")]
-    use_only_dl_pytorch_org: Option<String>,
-    /// Accepted, and changes nothing
-    #[arg(long, value_name = "SWITCH")]
-    getting_started: Option<String>,
-}
-
-#[derive(Args, Serialize)]
-pub(crate) struct TestOptions {
-    /// The wheel to test
-    #[serde(skip)]
-    pub(crate) wheel: Utf8PathBuf,
-    /// The folder with the tests and their configuration [default: the current one, if the wheel is its project's]
-    #[arg(long, value_name = "DIR")]
-    #[serde(skip)]
-    pub(crate) project: Option<Utf8PathBuf>,
-    /// A shell command to run in place of the configured one
-    #[arg(long)]
-    #[serde(skip)]
-    pub(crate) command: Vec<String>,
-    /// Run with this version of a conda-forge package, in place of that axis's own
-    #[arg(long, value_name = "NAME=VERSION", value_delimiter = ',')]
-    #[serde(skip)]
-    pub(crate) axis: Vec<String>,
-    /// Use exactly this wheel wherever its distribution is required
-    #[arg(long, value_name = "FILE")]
-    with_wheel: Vec<String>,
-    #[command(flatten)]
-    #[serde(flatten)]
-    python: PythonOptions,
-    #[command(flatten)]
-    #[serde(flatten)]
-    provisioning: ProvisionOptions,
+    pub(crate) python_versions: Option<String>,
 }
 
 #[derive(Args)]
-pub(crate) struct WorkflowOptions {
+pub(crate) struct TestArgs {
+    /// The wheel to test
+    pub(crate) wheel: Utf8PathBuf,
+    /// The folder with the tests and their configuration [default: the current one, if the wheel is its project's]
+    #[arg(long, value_name = "DIR")]
+    pub(crate) project: Option<Utf8PathBuf>,
+    /// A shell command to run in place of the configured one
+    #[arg(long)]
+    pub(crate) command: Vec<String>,
+    /// Run with this version of a conda-forge package, in place of that axis's own
+    #[arg(long, value_name = "NAME=VERSION", value_delimiter = ',')]
+    pub(crate) axis: Vec<String>,
+    #[command(flatten)]
+    pub(crate) flags: Flags<ForTesting>,
+}
+
+#[derive(Args)]
+pub(crate) struct WorkflowArgs {
     /// The project's folder
     #[arg(default_value = ".")]
     pub(crate) project: Utf8PathBuf,

@@ -1,44 +1,57 @@
-//! What must hold for every task and option, so that a new one cannot miss it.
+//! Tests of the rules that every task and option must follow. They cover a new task or option automatically.
 
 use std::collections::BTreeSet;
 
 use clap::{Args, Command, error::ErrorKind};
-use gpuwheel_plan::config::keys;
+use gpuwheel_config::{Options, catalog};
 
-use super::{BuildOptions, command};
+use super::command;
 
-/// With their words, as in `cache clean`.
-pub(super) fn every_task() -> Vec<(String, Command)> {
-    fn below(parent: &Command, prefix: &str) -> Vec<(String, Command)> {
-        let with_its_own = |task: &Command| {
-            let name = format!("{prefix}{}", task.get_name());
-            [vec![(name.clone(), task.clone())], below(task, &format!("{name} "))].concat()
-        };
-        parent.get_subcommands().filter(|it| it.get_name() != "help").flat_map(with_its_own).collect()
-    }
+/// Every task and nested task, each with its full name, such as `cache clean`.
+pub(super) fn all_tasks() -> Vec<(String, Command)> {
     let mut root = command();
     root.build();
-    below(&root, "")
+    tasks_under(&root, "")
+}
+
+fn tasks_under(parent: &Command, name_prefix: &str) -> Vec<(String, Command)> {
+    let mut tasks = Vec::new();
+    for task in parent.get_subcommands().filter(|task| task.get_name() != "help") {
+        let name = format!("{name_prefix}{}", task.get_name());
+        tasks.push((name.clone(), task.clone()));
+        tasks.extend(tasks_under(task, &format!("{name} ")));
+    }
+    tasks
+}
+
+/// The error that clap returns for a command line whose words are separated by single spaces.
+fn parse_error(command_line: &str) -> clap::Error {
+    command().try_get_matches_from(command_line.split(' ')).unwrap_err()
 }
 
 #[test]
 fn every_task_has_an_example_that_parses() {
-    for (name, task) in every_task() {
+    for (name, task) in all_tasks() {
         let help = task.get_after_help().map(ToString::to_string).unwrap_or_default();
-        let start = help.find(&format!("gpuwheel {name}")).filter(|_| help.starts_with("Example: "));
-        let example = &help[start.unwrap_or_else(|| panic!("{name} has no example"))..];
-        let words = shlex::split(example.split(['>', ')']).next().unwrap()).unwrap();
-        if let Err(error) = command().try_get_matches_from(words) {
+        assert!(help.starts_with("Example: "), "{name} has no example");
+        let Some(start) = help.find(&format!("gpuwheel {name}")) else {
+            panic!("the example of {name} does not run it");
+        };
+
+        // The command ends at a redirection, or at the end of a `$(...)`.
+        let example = help[start..].split(['>', ')']).next().unwrap();
+        if let Err(error) = command().try_get_matches_from(shlex::split(example).unwrap()) {
             panic!("{example}\n{error}");
         }
     }
 }
 
 #[test]
-fn every_argument_says_what_it_is() {
-    for (name, task) in every_task() {
+fn every_argument_has_help_text() {
+    for (name, task) in all_tasks() {
         for argument in task.get_arguments() {
             let help = argument.get_help().map(ToString::to_string).unwrap_or_default();
+            // Help that starts with a bracket holds only a note such as `[default: ...]`.
             assert!(!help.is_empty() && !help.starts_with('['), "{name}: {}", argument.get_id());
         }
     }
@@ -46,32 +59,28 @@ fn every_argument_says_what_it_is() {
 
 #[test]
 fn every_misspelt_task_and_flag_gets_a_suggestion() {
-    for (name, task) in every_task() {
-        let told = |line: String| command().try_get_matches_from(line.split(' ')).unwrap_err().to_string();
-        let for_the_task = told(format!("gpuwheel {name}x"));
-        assert!(for_the_task.contains(&format!("'{}'", task.get_name())), "{for_the_task}");
-        for flag in task.get_arguments().filter_map(|it| it.get_long()) {
-            let for_the_flag = told(format!("gpuwheel {name} --{flag}x"));
-            assert!(for_the_flag.contains(&format!("similar argument exists: '--{flag}'")), "{for_the_flag}");
+    for (name, task) in all_tasks() {
+        let message = parse_error(&format!("gpuwheel {name}x")).to_string();
+        assert!(message.contains(&format!("'{}'", task.get_name())), "{message}");
+
+        for flag in task.get_arguments().filter_map(|argument| argument.get_long()) {
+            let message = parse_error(&format!("gpuwheel {name} --{flag}x")).to_string();
+            assert!(message.contains(&format!("similar argument exists: '--{flag}'")), "{message}");
         }
     }
 }
 
 #[test]
-fn every_task_takes_the_output_options_on_either_side() {
-    for (name, _) in every_task() {
-        let line = format!("gpuwheel -v -v --json {name} -q --verbose --json --json --help");
-        assert_eq!(
-            command().try_get_matches_from(line.split(' ')).unwrap_err().kind(),
-            ErrorKind::DisplayHelp,
-            "{name}"
-        );
+fn output_options_are_accepted_before_and_after_every_task() {
+    for (name, _) in all_tasks() {
+        let error = parse_error(&format!("gpuwheel -v -v --json {name} -q --verbose --json --json --help"));
+        assert_eq!(error.kind(), ErrorKind::DisplayHelp, "{name}");
     }
 }
 
 #[test]
-fn the_build_options_are_the_configurations_keys() {
-    let flags = BuildOptions::augment_args(Command::new("options"));
-    let names = BTreeSet::from_iter(flags.get_arguments().filter_map(|it| it.get_long()));
-    assert_eq!(names, keys::options().collect());
+fn build_flags_and_configuration_keys_have_the_same_names() {
+    let flags = Options::augment_args(Command::new("options"));
+    let flag_names: BTreeSet<_> = flags.get_arguments().filter_map(|flag| flag.get_long()).collect();
+    assert_eq!(flag_names, catalog::names().collect());
 }

@@ -1,255 +1,247 @@
-//! Named steps, warnings and failures, on a terminal or as plain lines. Secrets are hidden on the way out.
+//! Shows steps, notes, warnings, failures and results, on a terminal or as plain lines.
+//! Secrets are hidden on the way out.
 
 use std::{
-    cell::{OnceCell, RefCell},
+    cell::RefCell,
     io::{self, IsTerminal, Write},
-    rc::Rc,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
-use anyhow::Result;
 use camino::Utf8Path;
-use gpuwheel_host::{Variables, project::Project};
-use gpuwheel_model::{Failure, Secrets, duration};
-use gpuwheel_plan::{Plan, config::Config};
-use gpuwheel_provision::OnWait;
-use gpuwheel_run::{
-    Log,
-    governor::{Status, Timeline},
-    interrupt,
-};
+use gpuwheel_build::{CompileProgress, Reporter};
+use gpuwheel_host::Env;
+use gpuwheel_model::{Failure, Result, Secrets, duration};
+use gpuwheel_plan::Plan;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::{Value, json};
 
 use super::{
+    describe,
     github::{self, Github},
-    print, print_json, secrets,
-    timings::Record,
+    print, print_json, progress,
 };
-use crate::cli::OutputOptions;
+use crate::cli::OutputArgs;
 
-const RED: u8 = 31;
-const GREEN: u8 = 32;
-const YELLOW: u8 = 33;
-const CYAN: u8 = 36;
+/// The terminal's code for the colour of a line's label.
+#[derive(Clone, Copy)]
+enum Colour {
+    Red = 31,
+    Green = 32,
+    Yellow = 33,
+    Cyan = 36,
+}
 
 pub(crate) struct Console {
-    pub(crate) began: Instant,
-    json: bool,
-    quiet: bool,
-    pub(super) verbose: bool,
+    options: OutputArgs,
     is_terminal: bool,
     has_colour: bool,
-    /// The running step's line, on a terminal.
-    pub(super) bar: RefCell<Option<ProgressBar>>,
-    log: OnceCell<Rc<Log>>,
     secrets: Secrets,
-    pub(crate) github: Option<Github>,
-    /// The matrix's cell that is being built.
-    pub(crate) cell: RefCell<String>,
-    /// Each run of a backend so far.
-    pub(crate) records: RefCell<Vec<Record>>,
-    /// What any result or failure should say of those runs.
-    pub(crate) tally: RefCell<Value>,
+    /// Set when this is a step of a GitHub Actions job.
+    github: Option<Github>,
+    /// The running step's line, which a terminal redraws.
+    step_line: RefCell<Option<ProgressBar>>,
 }
 
 impl Console {
-    pub(crate) fn new(OutputOptions { json, quiet, verbose }: OutputOptions, variables: &Variables) -> Self {
+    pub(crate) fn new(options: OutputArgs, env: &Env, secrets: Secrets) -> Self {
         let is_terminal =
-            io::stderr().is_terminal() && variables.get("TERM").map_or(cfg!(windows), |term| term != "dumb");
-        // On Windows, asking is what makes the console understand colours.
+            io::stderr().is_terminal() && env.get("TERM").map_or(cfg!(windows), |term| term != "dumb");
+        // On Windows, asking whether colours are supported is also what turns them on.
         let has_colour = is_terminal
-            && variables.get("NO_COLOR").is_none()
+            && env.get("NO_COLOR").is_none()
             && console::Term::stderr().features().colors_supported();
-        let secrets = secrets::of_process(variables);
-        Self {
-            began: Instant::now(),
-            json,
-            quiet,
-            verbose,
-            is_terminal,
-            has_colour,
-            bar: RefCell::default(),
-            log: OnceCell::new(),
-            github: Github::detect(variables, secrets.clone()),
-            secrets,
-            cell: RefCell::default(),
-            records: RefCell::default(),
-            tally: RefCell::default(),
-        }
+        let github = Github::detect(env, secrets.clone());
+        Self { options, is_terminal, has_colour, secrets, github, step_line: RefCell::default() }
     }
 
-    /// Adds the secrets that a project's files hold to those of the command line and the environment.
-    pub(crate) fn learn_secrets(&self, config: &Config) {
-        secrets::learn_from(config, &self.secrets);
+    pub(crate) fn github(&self) -> Option<&Github> {
+        self.github.as_ref()
     }
 
-    /// This run's one log, which the first caller places.
-    pub(crate) fn log_in(&self, dir: &Utf8Path) -> Rc<Log> {
-        self.log.get_or_init(|| Rc::new(Log::new(dir, self.secrets.clone()))).clone()
-    }
-
-    pub(crate) fn step<T>(&self, name: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        let work = || work().and_then(|value| Ok(interrupt::check().map(|()| value)?));
-        if self.quiet {
-            return work();
-        }
-        let start = Instant::now();
-        self.tell_github("group", name);
-        if self.is_terminal {
-            let style = ProgressStyle::with_template("{spinner:>8} {prefix} {elapsed}")?;
-            let bar = ProgressBar::new_spinner()
-                .with_style(style)
-                .with_prefix(self.secrets.hide(name).into_owned());
-            bar.enable_steady_tick(Duration::from_millis(200));
-            self.bar.replace(Some(bar));
-        } else {
-            self.labelled("start", CYAN, name);
-        }
-        let outcome = work();
-        self.bar.take().inspect(|bar| bar.finish_and_clear());
-        self.tell_github("endgroup", "");
-        let (label, colour) = if outcome.is_ok() { ("done", GREEN) } else { ("failed", RED) };
-        self.labelled(label, colour, &format!("{name} ({})", duration::human(start.elapsed())));
-        outcome
-    }
-
-    pub(crate) fn record(&self, project: &Project, plan: &Plan, status: &Status, timeline: Timeline) {
-        let (project, root, scheduling) =
-            (project.name.clone(), project.root.clone(), plan.scheduling.explanation.clone());
-        self.records.borrow_mut().push(Record {
-            project,
-            cell: self.cell.borrow().clone(),
-            root,
-            scheduling,
-            status: status.clone(),
-            timeline,
-        });
-    }
-
-    fn tell_github(&self, command: &str, message: &str) {
-        self.github.iter().for_each(|_| {
-            drop(writeln!(io::stderr(), "{}", github::command(command, &self.secrets.hide(message))))
-        });
-    }
-
-    /// Columns, here and in a job's summary. The first row is the heading.
-    pub(crate) fn table(&self, rows: &[Vec<String>]) {
-        let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
-        for row in rows {
-            self.line(
-                row.iter()
-                    .enumerate()
-                    .map(|(column, cell)| format!("{cell:0$}  ", width(column)))
-                    .collect::<String>()
-                    .trim_end(),
-            );
-        }
-        self.github.iter().for_each(|it| it.table(rows));
-    }
-
-    pub(crate) fn line(&self, text: &str) {
-        if !self.quiet {
-            self.write_line(text);
-        }
-    }
-
-    fn write_line(&self, text: &str) {
-        let text = self.secrets.hide(text);
-        let text = if self.github.is_some() { github::defused(&text).into() } else { text };
-        let write = || drop(writeln!(io::stderr(), "{text}"));
-        match &*self.bar.borrow() {
-            Some(bar) => bar.suspend(write),
-            None => write(),
-        }
-    }
-
-    /// A line under a short label, as in `    arch 8.0, 9.0+PTX`.
+    /// Shows a line under a short label, as in `    arch 8.0, 9.0+PTX`.
     pub(crate) fn note(&self, label: &str, text: &str) {
-        if !self.quiet {
-            self.labelled(label, CYAN, text);
-        }
-    }
-
-    /// A note that only `--verbose` shows.
-    pub(crate) fn detail(&self, label: &str, text: &str) {
-        if self.verbose {
-            self.note(label, text);
+        if !self.options.quiet {
+            self.write_labelled(label, Colour::Cyan, text);
         }
     }
 
     pub(crate) fn warn(&self, text: &str) {
-        match self.github {
-            Some(_) => self.tell_github("warning", text),
-            None => self.labelled("warning", YELLOW, text),
+        if self.github.is_some() {
+            self.write_github_command("warning", text);
+        } else {
+            self.write_labelled("warning", Colour::Yellow, text);
         }
     }
 
-    /// The task's result, for scripts or for people.
-    pub(crate) fn result(&self, mut json: Value, text: &str) {
-        self.secrets.hide_in_json(&mut json);
-        self.result_with_secrets(json, &self.secrets.hide(text));
+    /// Shows aligned columns, here and in a GitHub job's summary. The first row is the heading.
+    pub(crate) fn table(&self, rows: &[Vec<String>]) {
+        let width_of = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+        for row in rows {
+            let mut line = String::new();
+            for (column, text) in row.iter().enumerate() {
+                line += &format!("{text:width$}  ", width = width_of(column));
+            }
+            self.line(line.trim_end());
+        }
+        if let Some(github) = &self.github {
+            github.add_summary_table(rows);
+        }
     }
 
-    /// A result that is JSON with or without `--json`, on one line. GitHub also gets it as the output `name`.
+    /// Prints the task's result: `json` with `--json`, and otherwise `text`.
+    pub(crate) fn result(&self, mut json: Value, text: &str) {
+        self.secrets.redact_json(&mut json);
+        self.result_with_secrets(json, &self.secrets.redact(text));
+    }
+
+    /// Like [`Self::result`], but nothing is hidden. It is only for `env`, whose result a shell applies.
+    pub(crate) fn result_with_secrets(&self, json: Value, text: &str) {
+        if self.options.json { print_json(json) } else { print(text) }
+    }
+
+    /// Prints a result that is one line of JSON, with or without `--json`. GitHub also gets it as the output `name`.
     pub(crate) fn result_as_line(&self, name: &str, json: &str) -> Result<()> {
-        let json = self.secrets.hide(json);
+        let json = self.secrets.redact(json);
         if let Some(github) = &self.github {
-            github.output(name, &json)?;
+            github.set_output(name, &json)?;
         }
         print(&format!("{json}\n"));
         Ok(())
     }
 
-    /// Only for `env`, whose result a shell applies, and which would be wrong with anything hidden.
-    pub(crate) fn result_with_secrets(&self, json: Value, text: &str) {
-        if self.json { print_json(json) } else { print(text) }
-    }
-
-    pub(crate) fn problem(&self, failure: &Failure) {
-        self.labelled("error", RED, &failure.message);
-        self.labelled("remedy", CYAN, &failure.remedy);
-        self.tell_github("error", &format!("{}\n{}", failure.message, failure.remedy));
-    }
-
-    pub(crate) fn fail(&self, failure: &Failure) {
-        let log = self.log.get().map(|log| log.path()).filter(|path| path.exists());
+    /// Reports the failure that ends the task. `json` holds the keys of the result that are known in spite of it.
+    pub(crate) fn fail(&self, failure: &Failure, mut json: Value, log: Option<&Utf8Path>) {
         self.problem(failure);
         if let Some(github) = &self.github {
-            if let Err(error) = github.output("cause", json!(failure.cause).as_str().unwrap_or_default()) {
+            if let Err(error) = github.set_output("cause", json!(failure.cause).as_str().unwrap_or_default())
+            {
                 self.warn(&format!("{error:#}"));
             }
-            github.table(&[
-                vec!["Error".to_owned(), "Remedy".to_owned()],
-                vec![failure.message.clone(), failure.remedy.clone()],
-            ]);
+            let heading = vec!["Error".to_owned(), "Remedy".to_owned()];
+            github.add_summary_table(&[heading, vec![failure.message.clone(), failure.remedy.clone()]]);
         }
-        log.inspect(|path| self.labelled("log", CYAN, path.as_str()));
-        let mut result = self.tally.take();
-        (result["error"], result["log"]) = (json!(failure), json!(log));
-        self.result(result, "");
+        if let Some(log) = log {
+            self.write_labelled("log", Colour::Cyan, log.as_str());
+        }
+
+        json["error"] = json!(failure);
+        json["log"] = json!(log);
+        if !failure.problems.is_empty() {
+            json["problems"] = json!(failure.problems);
+        }
+        self.result(json, "");
     }
 
-    fn labelled(&self, label: &str, colour: u8, text: &str) {
-        let row = super::describe::row(label, text);
-        let (label, text) = row.trim_end().split_at(row.find(label).unwrap_or_default() + label.len());
-        self.write_line(&if self.has_colour {
-            format!("\x1b[1;{colour}m{label}\x1b[0m{text}")
+    fn line(&self, text: &str) {
+        if !self.options.quiet {
+            self.write_line(text);
+        }
+    }
+
+    fn write_labelled(&self, label: &str, colour: Colour, text: &str) {
+        let row = describe::format_row(label, text);
+        let label_end = row.find(label).unwrap_or_default() + label.len();
+        let (padded_label, text) = row.trim_end().split_at(label_end);
+        if self.has_colour {
+            self.write_line(&format!("\x1b[1;{}m{padded_label}\x1b[0m{text}", colour as u8));
         } else {
-            format!("{label}{text}")
-        });
+            self.write_line(&format!("{padded_label}{text}"));
+        }
+    }
+
+    fn write_line(&self, text: &str) {
+        let mut text = self.secrets.redact(text);
+        if self.github.is_some() {
+            text = github::neutralize_commands(&text).into();
+        }
+        // If standard error is closed, there is nowhere to report that.
+        let write = || drop(writeln!(io::stderr(), "{text}"));
+        match &*self.step_line.borrow() {
+            Some(step_line) => step_line.suspend(write),
+            None => write(),
+        }
+    }
+
+    fn write_github_command(&self, command: &str, message: &str) {
+        if self.github.is_some() {
+            let _ =
+                writeln!(io::stderr(), "{}", github::format_command(command, &self.secrets.redact(message)));
+        }
     }
 }
 
-impl OnWait for Console {
-    fn waiting_for(&self, what: &str) {
-        self.note("waiting", &format!("another gpuwheel is working on {what}"));
+impl Reporter for Console {
+    fn step_started(&self, name: &str) {
+        if self.options.quiet {
+            return;
+        }
+        self.write_github_command("group", name);
+        if !self.is_terminal {
+            self.write_labelled("start", Colour::Cyan, name);
+            return;
+        }
+        let style =
+            ProgressStyle::with_template("{spinner:>8} {prefix} {elapsed}").expect("the template is valid");
+        let spinner =
+            ProgressBar::new_spinner().with_style(style).with_prefix(self.secrets.redact(name).into_owned());
+        spinner.enable_steady_tick(Duration::from_millis(200));
+        self.step_line.replace(Some(spinner));
     }
 
-    fn damaged(&self, file: &Utf8Path) {
-        self.note(
-            "damaged",
-            &format!("{file} is missing or has changed, so its part of the cache is made again"),
-        );
+    fn step_finished(&self, name: &str, succeeded: bool, elapsed: Duration) {
+        if self.options.quiet {
+            return;
+        }
+        if let Some(step_line) = self.step_line.take() {
+            step_line.finish_and_clear();
+        }
+        self.write_github_command("endgroup", "");
+        let (label, colour) = if succeeded { ("done", Colour::Green) } else { ("failed", Colour::Red) };
+        self.write_labelled(label, colour, &format!("{name} ({})", duration::human(elapsed)));
+    }
+
+    fn plan_chosen(&self, plan: &Plan) {
+        for (label, text) in describe::plan_rows(plan) {
+            self.note(label, &text);
+        }
+    }
+
+    fn compile_progress(&self, update: &CompileProgress) {
+        let step_line = self.step_line.borrow().clone();
+        match step_line {
+            Some(step_line) if update.has_started => progress::draw(&step_line, update),
+            None if update.is_milestone => self.note("", &progress::describe(update)),
+            _ => {}
+        }
+    }
+
+    fn build_output(&self, line: &str) {
+        if self.options.verbose {
+            self.line(line);
+        }
+    }
+
+    fn test_output(&self, line: &str) {
+        self.line(line);
+    }
+
+    fn note(&self, label: &str, text: &str) {
+        Console::note(self, label, text);
+    }
+
+    fn detail(&self, label: &str, text: &str) {
+        if self.options.verbose {
+            self.note(label, text);
+        }
+    }
+
+    fn warn(&self, text: &str) {
+        Console::warn(self, text);
+    }
+
+    fn problem(&self, failure: &Failure) {
+        self.write_labelled("error", Colour::Red, &failure.message);
+        self.write_labelled("remedy", Colour::Cyan, &failure.remedy);
+        self.write_github_command("error", &format!("{}\n{}", failure.message, failure.remedy));
     }
 }

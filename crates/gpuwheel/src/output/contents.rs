@@ -1,43 +1,55 @@
-//! What a wheel holds, as labelled rows.
+//! Describes the contents of a wheel or a binary as labelled rows, for `inspect`.
 
 use gpuwheel_model::{size::human, text};
 use gpuwheel_wheel::{Binary, Inspection};
 
 use super::describe::Rows;
 
+const GPU_NAMES_PER_LINE: usize = 10;
+
+/// The rows for the file as a whole, followed by the rows for each binary in it.
 pub(crate) fn rows(inspection: &Inspection) -> Rows {
-    let name = text::join(inspection.name.iter().chain(&inspection.version), " ");
+    let name_and_version = [&inspection.name, &inspection.version].into_iter().flatten();
     let archs = if inspection.archs.is_empty() {
         "no device code".to_owned()
     } else {
         text::join(&inspection.archs, " ")
     };
+
     let mut rows = vec![
-        ("name", name),
+        ("name", text::join(name_and_version, " ")),
         ("tags", inspection.tags.join(" ")),
         ("size", format!("{}, {} unpacked", human(inspection.size_bytes), human(inspection.unpacked_bytes))),
         ("archs", archs),
-        ("gpus", wrapped(&inspection.gpus)),
-        ("requires", inspection.requires.join("\n")),
+        ("gpus", format_gpu_names(&inspection.gpus)),
+        ("requires", text::join(&inspection.requires, "\n")),
     ];
-    rows.extend(inspection.binaries.iter().flat_map(|binary| binary_rows(binary, &inspection.gpus)));
+    for binary in &inspection.binaries {
+        rows.extend(binary_rows(binary, &inspection.gpus));
+    }
     rows
 }
 
-fn wrapped(names: &[&str]) -> String {
-    text::join(names.chunks(10).map(|line| line.join(", ")), ",\n")
-}
+fn binary_rows(binary: &Binary, gpus_of_wheel: &[&str]) -> Rows {
+    let mut machines = binary.machines.join(" ");
+    if let Some(version) = binary.min_os {
+        machines += &format!(", from macOS {version}");
+    }
+    let code_sizes = binary.arch_bytes.iter().map(|(arch, bytes)| format!("{arch} {}", human(*bytes)));
+    // The list of GPUs is long, so it is repeated only for a binary that differs from the wheel.
+    let gpus = if binary.gpus == gpus_of_wheel { String::new() } else { format_gpu_names(&binary.gpus) };
 
-fn binary_rows(binary: &Binary, wheels_gpus: &[&str]) -> Rows {
-    let min_os = binary.min_os.map(|version| format!(", from macOS {version}")).unwrap_or_default();
-    let code = binary.arch_bytes.iter().map(|(arch, bytes)| format!("{arch} {}", human(*bytes)));
     vec![
         ("binary", format!("{} ({})", binary.path, human(binary.size_bytes))),
-        ("machine", binary.machines.join(" ") + &min_os),
-        ("code", text::join(code, ", ")),
+        ("machine", machines),
+        ("code", text::join(code_sizes, ", ")),
         ("packs", binary.kernel_packs.join(" ")),
-        ("gpus", if binary.gpus == wheels_gpus { String::new() } else { wrapped(&binary.gpus) }),
-        ("needs", binary.linking.needs.join(" ")),
+        ("gpus", gpus),
+        ("needs", binary.linking.needed_libraries.join(" ")),
         ("searches", binary.linking.search_paths.join(" ")),
     ]
+}
+
+fn format_gpu_names(names: &[&str]) -> String {
+    text::join(names.chunks(GPU_NAMES_PER_LINE).map(|line| line.join(", ")), ",\n")
 }

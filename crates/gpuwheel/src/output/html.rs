@@ -1,6 +1,6 @@
-//! Text for the timings page and the index's pages.
+//! Escapes text for the HTML that gpuwheel writes: the timings page and the pages of a package index.
 
-/// Safe between tags, and in an attribute with double quotes.
-pub(crate) fn escaped(text: &str) -> String {
+/// Makes text safe to put between tags, or in an attribute with double quotes.
+pub(crate) fn escape_html(text: &str) -> String {
     text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
 }

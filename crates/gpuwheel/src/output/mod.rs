@@ -1,5 +1,6 @@
-//! Everything that people and scripts read. Progress goes to standard error,
-//! and only a task's result goes to standard output.
+//! Formats and prints everything that people and scripts read.
+//!
+//! Only a task's result goes to standard output. Progress, warnings and errors go to standard error.
 
 mod console;
 pub(crate) mod contents;
@@ -10,15 +11,17 @@ mod progress;
 mod secrets;
 pub(crate) mod shell;
 pub(crate) mod timings;
+pub(crate) mod wheel_result;
 
 use std::io::{self, Write};
 
 pub(crate) use console::Console;
-use gpuwheel_host::Variables;
+use gpuwheel_host::Env;
 use gpuwheel_model::Cause;
-pub(crate) use progress::Progress;
+pub(crate) use secrets::secrets_of_process;
 use serde_json::{Value, json};
 
+/// The version of the `--json` format. Every JSON result has it under the key `schema`.
 pub(crate) const JSON_SCHEMA: u32 = 1;
 
 fn print_json(mut object: Value) {
@@ -26,27 +29,31 @@ fn print_json(mut object: Value) {
     print(&format!("{object:#}\n"));
 }
 
-/// A reader that has gone away, such as `head`, is no error.
+/// Writes to standard output. Errors are ignored, because a reader such as `head` may close the pipe early.
 fn print(text: &str) {
     let _ = io::stdout().write_all(text.as_bytes());
 }
 
-/// A command line that clap refused, or a request for help.
+/// Prints clap's message about a bad command line, or the help or version that the user asked for.
 pub(crate) fn print_usage(error: &clap::Error) {
     let message = error.to_string();
-    let shown = secrets::of_process(&Variables::of_process()).hide(&message).into_owned();
-    // Only clap knows how to colour it.
-    let _ = if shown == message || !error.use_stderr() {
-        error.print()
+    let redacted = secrets_of_process(&Env::from_process()).redact(&message).into_owned();
+    let is_bad_usage = error.use_stderr();
+
+    if is_bad_usage && redacted != message {
+        let _ = io::stderr().write_all(redacted.as_bytes());
     } else {
-        io::stderr().write_all(shown.as_bytes())
-    };
-    if error.use_stderr() && std::env::args_os().any(|arg| arg == "--json") {
-        print_json(json!({ "error": { "cause": Cause::BadUsage, "message": shown.trim() } }));
+        // Only clap can colour the message, so clap prints it whenever there is no secret to hide.
+        let _ = error.print();
+    }
+
+    // Parsing has failed, so `--json` can only be looked for among the raw arguments.
+    if is_bad_usage && std::env::args_os().any(|argument| argument == "--json") {
+        print_json(json!({ "error": { "cause": Cause::BadUsage, "message": redacted.trim() } }));
     }
 }
 
-/// The JSON schema of the configuration, which holds nothing of the user's.
+/// Prints the configuration's JSON schema. It holds no user data, so there are no secrets to hide.
 pub(crate) fn print_schema(schema: &str) {
     print(schema);
 }

@@ -1,18 +1,16 @@
-//! Where a run's secrets come from: its environment, its command line and its configuration.
+//! Finds the secrets in this process's environment and command line. The engine adds those in a project's settings.
 
 use std::env;
 
-use gpuwheel_host::Variables;
+use gpuwheel_host::Env;
 use gpuwheel_model::Secrets;
-use gpuwheel_plan::config::Config;
 
-pub(super) fn of_process(variables: &Variables) -> Secrets {
+pub(crate) fn secrets_of_process(variables: &Env) -> Secrets {
+    // Hiding a value that is part of these would garble every path in the output.
     let current_dir = env::current_dir().unwrap_or_default();
-    let secrets = Secrets::new(format!(
-        "gpuwheel {} {}",
-        current_dir.display(),
-        variables.home().map_or("", |it| it.as_str())
-    ));
+    let home = variables.home().map_or("", |home| home.as_str());
+    let secrets = Secrets::new(format!("gpuwheel {} {home}", current_dir.display()));
+
     for (name, value) in variables.iter() {
         secrets.learn(name, value);
     }
@@ -20,29 +18,4 @@ pub(super) fn of_process(variables: &Variables) -> Secrets {
         secrets.learn("the command line", &word.to_string_lossy());
     }
     secrets
-}
-
-pub(super) fn learn_from(config: &Config, secrets: &Secrets) {
-    for (name, value) in &config.env {
-        secrets.learn(name, value);
-    }
-    for (name, values) in &config.config_settings {
-        values.iter().for_each(|value| secrets.learn(name, value));
-    }
-    let pipeline = &config.pipeline;
-    for prerequisite in &pipeline.prerequisites {
-        secrets.learn("source", &prerequisite.source);
-        for (name, values) in &prerequisite.cmake {
-            values.0.iter().for_each(|value| secrets.learn(name, value));
-        }
-    }
-    let addresses = config
-        .torch_index
-        .iter()
-        .map(|it| &it.value)
-        .chain(&config.remote_cache)
-        .chain(&config.conda_channel);
-    for text in addresses.chain(&pipeline.build_requires) {
-        secrets.learn("the configuration", text);
-    }
 }

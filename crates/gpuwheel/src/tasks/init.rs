@@ -1,147 +1,168 @@
-//! `init`: a starting configuration.
+//! `init`: writes a first `gpuwheel.toml` for a project.
 //!
-//! What this machine chose for a build is written as comments, so that the file changes no plan, here or on
-//! another machine. The matrix and the tests, which a plain build does not read, are written as keys.
+//! The values detected on this machine are written as comments, so that the file changes no build, here or on
+//! another machine. The matrix and the tests are written as real keys, because a plain build does not read them.
 
-use anyhow::{Result, bail};
 use camino::Utf8Path;
-use gpuwheel_host::read_text;
-use gpuwheel_model::{AcceleratorRequest, Cause, Failure, Os, Vendor, Version, paths::real_path, text};
-use gpuwheel_plan::{
-    Plan,
-    config::{
-        keys,
-        sections::{List, Matrix},
-    },
-    matrix::{self, Request, SYSTEMS},
+use gpuwheel_build::{Context, Workspace};
+use gpuwheel_config::{
+    ConfigFile,
+    matrix::{self, Request},
+    section_keys::SYSTEMS,
+    sections::{List, Matrix},
 };
+use gpuwheel_host::read_text;
+use gpuwheel_model::{AcceleratorRequest, Cause, Failure, Os, Result, Vendor, Version, paths::real_path};
+use gpuwheel_plan::Plan;
+use gpuwheel_process::write_if_absent;
 use serde_json::json;
 use toml::Value;
+use walkdir::WalkDir;
 
-use crate::{
-    output::Console,
-    session::{CONFIG_FILE, Session, config_files, own_config_files},
-};
+use crate::output::Console;
 
-const HEADING: &str = "\
+const FILE_HEADER: &str = "\
 # gpuwheel's configuration. Its keys are the options of `gpuwheel build-wheel --help`.
 # `gpuwheel schema` prints a JSON schema, with which editors complete them.
 ";
-const REMEDY: &str = "Edit it, or remove it and run `init` again.";
+const ALREADY_CONFIGURED_REMEDY: &str = "Edit it, or remove it and run `init` again.";
 
-pub(super) fn run(project: &Utf8Path, console: &Console) -> Result<()> {
-    let dir = real_path(project).ok().filter(|dir| dir.is_dir()).ok_or_else(|| {
-        Failure::new(Cause::BadInput, format!("{project} is not a folder"), "Name the project's folder.")
-    })?;
-    check_unconfigured(&dir)?;
-    let mut session = Session::unlocked(Some(dir.as_str()), &Vec::new(), console)?;
-    let plan = session.plan_here().inspect_err(|failure| {
-        console.warn(&format!(
+pub(super) fn run(project: &Utf8Path, context: &Context, console: &Console) -> Result<()> {
+    let project_dir = match real_path(project) {
+        Ok(dir) if dir.is_dir() => dir,
+        _ => {
+            let message = format!("{project} is not a folder");
+            return Err(Failure::new(Cause::BadInput, message, "Name the project's folder."));
+        }
+    };
+    check_not_configured(&project_dir)?;
+
+    let mut sections = vec![format!("{FILE_HEADER}schema = {}\n", ConfigFile::SCHEMA)];
+    let mut workspace = Workspace::open_ignoring_lock(context, Some(project_dir.as_str()), &[])?;
+    match workspace.probe_and_plan() {
+        Ok(plan) => {
+            sections.push(detected_values_section(&plan));
+            sections.extend(matrix_section(&plan));
+        }
+        Err(failure) => console.warn(&format!(
             "the file says nothing of this machine, which cannot build the project: {failure}"
-        ));
-    });
-    let plan = plan.ok();
-    let parts = [
-        Some(format!("{HEADING}schema = {}\n", keys::FILE_SCHEMA)),
-        plan.as_ref().map(choices),
-        plan.as_ref().and_then(matrix_table),
-        test_table(&dir)?,
-    ];
-    let path = dir.join(CONFIG_FILE);
-    if !gpuwheel_run::write_new(&path, text::join(parts.into_iter().flatten(), "\n").as_bytes())? {
-        bail!(exists(&path));
+        )),
+    }
+    sections.extend(test_section(&project_dir)?);
+
+    let path = project_dir.join(ConfigFile::NAME);
+    let was_written = write_if_absent(&path, sections.join("\n").as_bytes())?;
+    if !was_written {
+        return Err(already_exists(&path));
     }
     console.result(json!({ "path": path }), &format!("{path}\n"));
     Ok(())
 }
 
-fn check_unconfigured(dir: &Utf8Path) -> Result<()> {
-    if let Some(path) = own_config_files(dir).first() {
-        bail!(exists(path));
+/// Fails if the project already has a configuration, in a file of its own or in pyproject.toml.
+fn check_not_configured(project_dir: &Utf8Path) -> Result<()> {
+    if let Some(path) = ConfigFile::paths_in(project_dir).first() {
+        return Err(already_exists(path));
     }
-    match config_files(dir, false)?.iter().find(|file| file.has_table()) {
-        Some(file) => {
-            bail!(Failure::new(
-                Cause::BadUsage,
-                format!("{} has a [tool.gpuwheel] table already", file.path),
-                REMEDY
-            ))
-        }
-        None => Ok(()),
+    if let Some(file) = ConfigFile::read_all(project_dir)?.iter().find(|file| file.has_tool_table()) {
+        let message = format!("{} has a [tool.gpuwheel] table already", file.path);
+        return Err(Failure::new(Cause::BadUsage, message, ALREADY_CONFIGURED_REMEDY));
     }
+    Ok(())
 }
 
-fn exists(path: &Utf8Path) -> Failure {
-    Failure::new(Cause::BadUsage, format!("{path} exists already"), REMEDY)
+fn already_exists(path: &Utf8Path) -> Failure {
+    Failure::new(Cause::BadUsage, format!("{path} exists already"), ALREADY_CONFIGURED_REMEDY)
 }
 
-fn choices(plan: &Plan) -> String {
-    let torch = plan.torch.as_ref().and_then(|torch| Version::find_in(&torch.version));
-    let archs =
-        (!plan.targets.is_empty()).then(|| Vec::from_iter(plan.targets.iter().map(ToString::to_string)));
-    let torch_note = torch.map(|version| {
-        format!("\n# A private torch, in place of any installed one.\n# torch = \"{version}\"\n")
-    });
-    let choice = |key: &str, value: Value, origin: &str| {
-        let origin = plan.origins.get(origin).map_or("detection", String::as_str);
-        // A folder's or a GPU's name may hold anything.
-        format!("\n# From {}.\n# {key} = {value}\n", origin.replace(char::is_control, " "))
-    };
-    let lines = [
-        Some(choice("accelerator", accelerator(plan).into(), "accelerator")),
-        archs.map(|archs| choice("arch", archs.into(), "archs")),
-        torch_note,
-    ];
-    let lines = text::join(lines.into_iter().flatten(), "");
-    format!(
-        "# These were detected, and each build detects them again. Remove a key's `#` to fix its value.\n{lines}"
-    )
+/// The accelerator, GPU architectures and torch version that the plan chose, as keys that are commented out.
+fn detected_values_section(plan: &Plan) -> String {
+    let mut section =
+        "# These were detected, and each build detects them again. Remove a key's `#` to fix its value.\n"
+            .to_owned();
+    section += &commented_key("accelerator", accelerator_name(plan).into(), plan.origins.get("accelerator"));
+    if !plan.targets.is_empty() {
+        let archs: Vec<_> = plan.targets.iter().map(ToString::to_string).collect();
+        section += &commented_key("arch", archs.into(), plan.origins.get("archs"));
+    }
+    if let Some(torch) = &plan.torch
+        && let Some(version) = Version::find_in(&torch.version)
+    {
+        section += &format!("\n# A private torch, in place of any installed one.\n# torch = \"{version}\"\n");
+    }
+    section
 }
 
-fn accelerator(plan: &Plan) -> String {
-    let kind = plan.accelerator.kind;
-    let version = plan.accelerator.version.filter(|_| [Vendor::Cuda, Vendor::Rocm].contains(&kind));
-    AcceleratorRequest { vendor: Some(kind), version }.to_string()
+/// Two comment lines: where a value came from, and the key that would set it.
+fn commented_key(key: &str, value: Value, origin: Option<&String>) -> String {
+    // The origin may quote the name of a folder or a GPU. A line break in that would end the comment.
+    let origin = origin.map_or("detection", String::as_str).replace(char::is_control, " ");
+    format!("\n# From {origin}.\n# {key} = {value}\n")
 }
 
-/// The one cell that this machine builds, if a matrix can have it.
-fn matrix_table(plan: &Plan) -> Option<String> {
-    let minor = plan.python.minor_version()?;
-    let python =
-        [format!("{minor}"), format!("{minor}t")].into_iter().find(|it| plan.python.is_version(it))?;
-    let one = |word: &str| List(vec![word.to_owned()]);
-    let every_system = Matrix {
+/// The plan's accelerator as the configuration writes it, such as `cuda12.9` or `cpu`.
+fn accelerator_name(plan: &Plan) -> String {
+    let vendor = plan.accelerator.vendor;
+    let version = if matches!(vendor, Vendor::Cuda | Vendor::Rocm) { plan.accelerator.version } else { None };
+    AcceleratorRequest { vendor: Some(vendor), version }.to_string()
+}
+
+/// A `[matrix]` table whose only cell is this machine's build, or `None` if no matrix can have such a cell.
+fn matrix_section(plan: &Plan) -> Option<String> {
+    // The `t` marks a free-threaded Python.
+    let version = plan.python.minor_version()?;
+    let python = [format!("{version}"), format!("{version}t")]
+        .into_iter()
+        .find(|name| plan.python.is_version(name))?;
+    let accelerator = accelerator_name(plan);
+
+    // The matrix's name for this system is found by expanding a matrix of all systems.
+    let all_systems = Matrix {
         os: List(SYSTEMS.map(String::from).into()),
-        python: one(&python),
-        accelerator: one(&accelerator(plan)),
+        python: List(vec![python.clone()]),
+        accelerator: List(vec![accelerator.clone()]),
         ..Matrix::default()
     };
-    let cells = matrix::cells(&every_system, &Request::default()).ok()?;
-    let os = cells.iter().find(|cell| cell.is_for(Os::THIS, &plan.python.machine))?.os;
+    let cells = matrix::cells(&all_systems, &Request::default()).ok()?;
+    let os = cells.iter().find(|cell| cell.is_for(Os::CURRENT, &plan.python.machine))?.os;
+
     Some(format!(
         "# The builds of a release, for `matrix`, `workflow` and `build-wheel --all`. Add to each list.\n\
-         [matrix]\nos = [\"{os}\"]\npython = [\"{python}\"]\naccelerator = [\"{}\"]\n",
-        accelerator(plan)
+         [matrix]\nos = [\"{os}\"]\npython = [\"{python}\"]\naccelerator = [\"{accelerator}\"]\n"
     ))
 }
 
-fn test_table(dir: &Utf8Path) -> Result<Option<String>> {
-    let is_test = |entry: &walkdir::DirEntry| {
-        let name = entry.file_name().to_string_lossy();
-        name.ends_with("_test.py") || name.starts_with("test_") && name.ends_with(".py")
+/// A `[test]` table that runs the project's tests, or `None` if no tests are found.
+fn test_section(project_dir: &Utf8Path) -> Result<Option<String>> {
+    let Some(test_dir) = ["tests", "test"].into_iter().find(|name| has_test_files(&project_dir.join(name)))
+    else {
+        return Ok(None);
     };
-    let has_tests =
-        |name: &&str| walkdir::WalkDir::new(dir.join(name)).into_iter().flatten().any(|it| is_test(&it));
-    let Some(folder) = ["tests", "test"].into_iter().find(has_tests) else { return Ok(None) };
-    // pytest runs unittest's tests too.
-    let mut table = format!(
+    // pytest also runs tests that were written for unittest.
+    let mut section = format!(
         "# How `gpuwheel test WHEEL` tests a wheel, in a clean environment.\n\
-         [test]\ncommand = \"python -m pytest {folder}\"\nrequires = [\"pytest\"]\n"
+         [test]\ncommand = \"python -m pytest {test_dir}\"\nrequires = [\"pytest\"]\n"
     );
-    let pyproject: toml::Table = read_text(&dir.join("pyproject.toml"))?.parse().unwrap_or_default();
-    let extras = pyproject.get("project").and_then(|project| project.get("optional-dependencies"));
-    let extra =
-        ["test", "tests", "testing"].into_iter().find(|name| extras.is_some_and(|it| it.get(name).is_some()));
-    table.extend(extra.map(|name| format!("extras = [\"{name}\"]\n")));
-    Ok(Some(table))
+    if let Some(extra) = find_test_extra(project_dir)? {
+        section += &format!("extras = [\"{extra}\"]\n");
+    }
+    Ok(Some(section))
+}
+
+/// Whether the folder holds, at any depth, a file that pytest collects by default.
+fn has_test_files(dir: &Utf8Path) -> bool {
+    WalkDir::new(dir).into_iter().flatten().any(|entry| {
+        let name = entry.file_name().to_string_lossy();
+        name.ends_with("_test.py") || (name.starts_with("test_") && name.ends_with(".py"))
+    })
+}
+
+/// The name of the extra in pyproject.toml that lists the tests' dependencies.
+fn find_test_extra(project_dir: &Utf8Path) -> Result<Option<&'static str>> {
+    let pyproject: toml::Table = read_text(&project_dir.join("pyproject.toml"))?.parse().unwrap_or_default();
+    let Some(extras) = pyproject.get("project").and_then(|project| project.get("optional-dependencies"))
+    else {
+        return Ok(None);
+    };
+    Ok(["test", "tests", "testing"].into_iter().find(|name| extras.get(name).is_some()))
 }

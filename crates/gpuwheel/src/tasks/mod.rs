@@ -1,117 +1,113 @@
-//! A module for each task, and for each step that tasks share.
+//! One module for each task. Each turns its arguments into a call, and prints the result. None imports another.
 
-mod attempt;
+mod archive;
 mod build_wheel;
 mod cache;
-mod cells;
-mod checks;
 mod completions;
-mod deliver;
-mod develop;
-mod diagnosis;
 mod diff;
 mod doctor;
+mod env;
 mod explain;
-mod finish;
-mod halt;
-mod hooks;
+mod image;
+mod index;
 mod init;
-mod install;
-mod kernels;
-mod loading;
+mod inspect;
 mod lock;
 mod matrix;
-mod monitor;
-mod packaging;
-mod places;
 mod plan;
-mod prerequisites;
-mod record;
-mod rehearsal;
 mod rename;
 mod repair;
-mod siblings;
-mod supervision;
-mod tally;
+mod setup;
 mod test;
 mod verify;
-mod version;
 mod workflow;
 
-use anyhow::Result;
-use gpuwheel_model::Failure;
-use gpuwheel_plan::Plan;
-use serde_json::json;
+use gpuwheel_build::Context;
+use gpuwheel_model::{Failure, Result};
+use gpuwheel_process::KeepAwake;
+use serde_json::Value;
 
 use crate::{
-    cli::{Task, schema},
-    output::{self, Console, contents, describe},
+    cli::{Task, cache_dir_layers, packaging::PackagingTask},
+    output::{self, Console},
 };
 
-pub(crate) fn run(task: Task, console: &Console) -> Result<()> {
-    // These only read, unless `verify` has to fetch a torch, so Ctrl-C may simply end them.
-    if !matches!(task, Task::Inspect { .. } | Task::Diff { .. } | Task::Explain { .. } | Task::Verify { .. })
-    {
-        gpuwheel_run::interrupt::listen()?;
+pub(crate) enum TaskError {
+    /// `partial_result` holds the keys of the JSON result that are known in spite of the failure.
+    Failed { failure: Box<Failure>, partial_result: Value },
+    /// Another gpuwheel, inside a container, has reported the failure and ended with this code.
+    AlreadyReported(u8),
+}
+
+impl TaskError {
+    fn with_partial_result(failure: Failure, partial_result: Value) -> Self {
+        Self::Failed { failure: Box::new(failure), partial_result }
     }
-    let _awake = matches!(task, Task::BuildWheel { .. } | Task::Setup { .. }).then(gpuwheel_run::Awake::keep);
+}
+
+impl<E: Into<Failure>> From<E> for TaskError {
+    fn from(error: E) -> Self {
+        Self::with_partial_result(error.into(), Value::Null)
+    }
+}
+
+pub(crate) fn run(task: Task, context: &Context, console: &Console) -> Result<(), TaskError> {
+    // These tasks leave nothing to clean up, so Ctrl-C may simply end them.
+    let only_reads =
+        matches!(task, Task::Inspect { .. } | Task::Diff { .. } | Task::Explain { .. } | Task::Verify { .. });
+    if !only_reads {
+        context.cancel.listen_for_signals()?;
+    }
+
     match task {
         Task::BuildWheel { projects, options, container, cells } => {
-            let options = options.merged();
-            install::check_usage(&options, &cells, container.container.as_ref().map(|_| "--container"))?;
-            match container.container {
-                Some(_) => packaging::build_in_container(&projects, &options, &container, console),
-                None => build_wheel::run(&projects, &options, &cells, console),
-            }
+            let _awake = KeepAwake::start();
+            let other_system_flag = container.container.as_ref().map(|_| "--container");
+            let request = options.request(projects, cells, other_system_flag)?;
+            build_wheel::run(&request, &container, context, console)?;
         }
-        Task::Packaging(task) => packaging::run(task, console),
-        Task::Test(options) => test::run(&options, console),
-        Task::Matrix(options) => matrix::run(&options, console),
-        Task::Workflow(options) => workflow::run(&options, console),
         Task::Plan { projects, host, cells, options } => {
-            let options = options.merged();
-            install::check_usage(&options, &cells, host.as_ref().map(|_| "--host"))?;
-            plan::run(&projects, host.as_deref(), &options, &cells, console)
+            let request = options.request(projects, cells, host.as_ref().map(|_| "--host"))?;
+            plan::run(&request, host.as_deref(), context, console)?;
         }
-        Task::Doctor { project, options } => doctor::run(project.as_deref(), &options, console),
         Task::Setup { project, editable, options } => {
-            develop::setup(project.as_deref(), editable, &options, console)
+            let _awake = KeepAwake::start();
+            setup::run(project.as_deref(), editable, &options.layers()?, context, console)?;
         }
-        Task::Env { project, shell, options } => develop::env(project.as_deref(), shell, &options, console),
+        Task::Env { project, shell, options } => {
+            env::run(project.as_deref(), shell, &options.layers()?, context, console)?
+        }
+        Task::Doctor { project, options } => {
+            doctor::run(project.as_deref(), &options.layers()?, context, console)?
+        }
+        Task::Lock { project, options } => lock::run(&project, &options.layers()?, context, console)?,
+        Task::Init { project } => init::run(&project, context, console)?,
+
+        Task::Inspect { file } => inspect::run(&file, console)?,
         Task::Verify { wheel, torch_wheel, options } => {
-            verify::run(&wheel, torch_wheel.as_deref(), &options, console)
+            verify::run(&wheel, torch_wheel.as_deref(), &options.layers()?, context, console)?;
         }
-        Task::Repair { wheel, options } => repair::run(&wheel, &options, console),
-        Task::Lock { project, options } => lock::run(&project, &options, console),
-        Task::Diff { first, second, cache_dir } => diff::run([&first, &second], cache_dir, console),
-        Task::Rename { wheel, out, options } => rename::run(&wheel, &out, &options, console),
-        Task::Explain { log } => explain::run(log.as_deref(), console),
-        Task::Cache { action, cache_dir } => cache::run(action, cache_dir, console),
-        Task::Init { project } => init::run(&project, console),
-        Task::Completions { shell } => completions::run(shell, console),
-        Task::Schema => {
-            output::print_schema(&schema::text());
-            Ok(())
+        Task::Repair { wheel, options } => repair::run(&wheel, &options.layers()?, context, console)?,
+        Task::Rename { wheel, out, options } => {
+            rename::run(&wheel, &out, &options.layers()?, context, console)?
         }
-        Task::Inspect { file } => {
-            let inspection = gpuwheel_wheel::inspect(&file)?;
-            console
-                .result(serde_json::to_value(&inspection)?, &describe::table(&contents::rows(&inspection)));
-            Ok(())
+        Task::Test(options) => test::run(&options, context, console)?,
+        Task::Diff { first, second, cache_dir } => {
+            diff::run([&first, &second], &cache_dir_layers(cache_dir)?, context, console)?
         }
+
+        Task::Matrix(options) => matrix::run(&options, context, console)?,
+        Task::Workflow(options) => workflow::run(&options, context, console)?,
+        Task::Packaging(PackagingTask::Archive(options)) => archive::run(&options, context, console)?,
+        Task::Packaging(PackagingTask::Index(options)) => index::run(&options, context, console)?,
+        Task::Packaging(PackagingTask::Image(options)) => image::run(options, context, console)?,
+
+        Task::Explain { log } => explain::run(log.as_deref(), console)?,
+        Task::Cache { action, cache_dir } => {
+            cache::run(action, &cache_dir_layers(cache_dir)?, context, console)?
+        }
+        Task::Completions { shell } => completions::run(shell, console)?,
+        Task::Schema => output::print_schema(&gpuwheel_config::schema::text()),
     }
-}
-
-/// Shows every problem, and fails with the first.
-fn refuse_for(problems: Vec<Failure>, console: &Console) -> Result<(), Failure> {
-    let Some((first, others)) = problems.split_first() else { return Ok(()) };
-    others.iter().for_each(|problem| console.problem(problem));
-    console.tally.borrow_mut()["problems"] = json!(problems);
-    Err(first.clone())
-}
-
-/// Shows what is about to be used.
-fn announce(plan: &Plan, console: &Console) {
-    describe::choices(plan).iter().for_each(|(label, text)| console.note(label, text));
-    plan.warnings.iter().for_each(|warning| console.warn(warning));
+    Ok(())
 }

@@ -1,20 +1,16 @@
 //! `plan`: what `build-wheel` would do.
 
-use anyhow::Result;
 use camino::Utf8Path;
-use gpuwheel_host::{Host, Variables, read_text};
-use gpuwheel_model::{Cause, Failure, text};
+use gpuwheel_build::{BuildRequest, Context, Workspace};
+use gpuwheel_host::{Host, read_text};
+use gpuwheel_model::{Cause, Failure, Result, text};
 use gpuwheel_plan::Plan;
 use serde_json::{Value, json};
 
-use crate::{
-    cli::{BuildOptions, flags, pipeline::CellOptions},
-    output::{Console, JSON_SCHEMA, describe},
-    session::Session,
-};
+use crate::output::{Console, JSON_SCHEMA, describe};
 
-/// Variables that are the user's wishes, not facts, and so apply to a described machine too.
-const WISHES: [&str; 7] = [
+/// These variables say what the user wants, not what a machine has, so they apply to a described machine too.
+const REQUEST_VARIABLES: [&str; 7] = [
     "MAX_JOBS",
     "CMAKE_BUILD_PARALLEL_LEVEL",
     "NVCC_THREADS",
@@ -25,61 +21,66 @@ const WISHES: [&str; 7] = [
 ];
 
 pub(super) fn run(
-    projects: &[String],
+    request: &BuildRequest,
     host_file: Option<&Utf8Path>,
-    options: &BuildOptions,
-    cells: &CellOptions,
+    context: &Context,
     console: &Console,
 ) -> Result<()> {
-    let described = host_file.map(read_host).transpose()?;
-    let (mut objects, mut tables, mut sessions) = (Vec::new(), Vec::new(), Vec::new());
-    for flags in super::cells::flags_of_each(projects, flags(options), cells)? {
-        sessions.extend(super::build_wheel::open_all(projects, &flags, console)?);
-    }
-    for mut session in sessions {
-        let plan = match &described {
+    let described_host = host_file.map(|path| read_host(path, context)).transpose()?;
+    let mut objects = Vec::new();
+    let mut tables = Vec::new();
+    for mut workspace in gpuwheel_build::open_for_planning(context, request)? {
+        let plan = match &described_host {
             Some(host) => {
-                session.describe(host.clone());
-                session.plan()?
+                workspace = workspace.on_described_host(host.clone());
+                workspace.plan()?
             }
-            None => session.plan_here()?,
+            None => workspace.probe_and_plan()?,
         };
-        plan.warnings.iter().for_each(|warning| console.warn(warning));
+        for warning in &plan.warnings {
+            console.warn(warning);
+        }
+        let project = workspace.project();
         let mut object = serde_json::to_value(&plan)?;
-        object["project"] = json!({ "name": session.project.name, "root": session.project.root, "backend": session.project.backend });
+        object["project"] = json!({ "name": project.name, "root": project.root, "backend": project.backend });
         objects.push(object);
-        tables.push(describe::table(&rows(&session, &plan)));
+        tables.push(describe::table(&rows(&workspace, &plan)));
     }
-    let mut result = objects[0].clone();
-    result["further_projects"] = objects.split_off(1).into();
+
+    // The first plan is the result itself, and the others are listed inside it.
+    let mut result = objects.remove(0);
+    result["further_projects"] = objects.into();
     console.result(result, &tables.join("\n"));
     Ok(())
 }
 
-fn rows(session: &Session, plan: &Plan) -> describe::Rows {
-    let project = &session.project;
-    let settings = plan
-        .config_settings
-        .iter()
-        .flat_map(|(key, values)| values.iter().map(move |value| format!("{key}={value}")));
+fn rows(workspace: &Workspace, plan: &Plan) -> describe::Rows {
+    let project = workspace.project();
+    let settings = workspace.settings();
+    let mut config_settings = Vec::new();
+    for (key, values) in &plan.config_settings {
+        config_settings.extend(values.iter().map(|value| format!("{key}={value}")));
+    }
+
     let mut rows = vec![("project", format!("{} at {}", project.name, project.root))];
-    rows.extend(describe::choices(plan));
+    rows.extend(describe::plan_rows(plan));
     rows.extend([
-        ("fetch", text::join(plan.provision.iter().map(|need| &need.title), "\n")),
+        ("fetch", text::join(plan.pending_downloads.iter().map(|download| &download.title), "\n")),
         ("backend", format!("{}, with switches from {}", project.backend, plan.origins["switches"])),
-        ("requires", plan.build_requires.join(", ")),
-        ("settings", text::join(settings, "\n")),
+        ("requires", text::join(&plan.build_requires, ", ")),
+        ("settings", config_settings.join("\n")),
         ("env", text::join(plan.env.iter().map(|(name, value)| format!("{name}={value}")), "\n")),
         ("unset", plan.unset.join(" ")),
-        ("rename", session.config.renaming.changes().join(", ")),
-        ("out", session.config.out.to_string()),
+        ("rename", settings.renaming.describe_changes().join(", ")),
+        ("out", settings.out.to_string()),
     ]);
-    rows.extend(plan.problems.iter().flat_map(describe::problem));
+    rows.extend(plan.problems.iter().flat_map(describe::problem_rows));
     rows
 }
 
-fn read_host(path: &Utf8Path) -> Result<Host> {
-    let refuse = |problem: String| {
+/// Reads what `doctor --json` wrote on another machine.
+fn read_host(path: &Utf8Path, context: &Context) -> Result<Host> {
+    let refusal = |problem: String| {
         Failure::new(
             Cause::BadInput,
             format!("{path} does not describe a machine: {problem}"),
@@ -87,17 +88,19 @@ fn read_host(path: &Utf8Path) -> Result<Host> {
         )
     };
     if !path.is_file() {
-        return Err(refuse("there is no such file".to_owned()).into());
+        return Err(refusal("there is no such file".to_owned()));
     }
     let content = read_text(path)?;
-    let document: Value = serde_json::from_str(&content).map_err(|error| refuse(error.to_string()))?;
+    let document: Value = serde_json::from_str(&content).map_err(|error| refusal(error.to_string()))?;
     if document["schema"] != JSON_SCHEMA {
-        return Err(refuse(format!("its schema is {}, not {JSON_SCHEMA}", document["schema"])).into());
+        return Err(refusal(format!("its schema is {}, not {JSON_SCHEMA}", document["schema"])));
     }
-    let mut host = Host::from_json(&content).map_err(|error| refuse(error.to_string()))?;
-    let own = Variables::of_process();
-    for (name, value) in WISHES.into_iter().filter_map(|name| Some((name, own.get(name)?))) {
-        host.variables.set(name, value);
+
+    let mut host = Host::from_json(&content).map_err(|error| refusal(error.to_string()))?;
+    for name in REQUEST_VARIABLES {
+        if let Some(value) = context.env.get(name) {
+            host.env.set(name, value);
+        }
     }
     Ok(host)
 }

@@ -1,30 +1,53 @@
+//! Plans for Macs, with and without Xcode.
+
+use insta::assert_snapshot;
 use serde_json::{Value, json};
 
-use crate::{assert_says, machine, plan};
+use crate::{excerpt, host_with, plan};
 
 const COMMAND_LINE_TOOLS: &str = "/Library/Developer/CommandLineTools";
 const XCODE: &str = "/Applications/Xcode.app/Contents/Developer";
 
-fn apple_silicon(developer_dirs: &[&str]) -> Value {
-    let tools = developer_dirs.iter().enumerate().map(|(position, dir)| {
-        json!({
-            "dir": dir, "cxx": format!("{dir}/usr/bin/clang++"), "sdk": format!("{dir}/SDKs/MacOSX.sdk"), "sdk_version": "15.5",
-            "found_by": if position == 0 { "xcode-select" } else { "standard folder" },
-            "metal_problem": (*dir != XCODE).then_some("xcrun: error: unable to find utility \"metal\""),
-        })
-    });
-    let compilers = tools.clone().map(|it| {
-        json!({ "family": "clang", "version": "17.0", "cxx": { "path": it["cxx"] }, "cc": { "path": it["cxx"] }, "found_by": it["found_by"] })
-    });
-    machine(json!({
+/// An Apple silicon Mac with these developer folders, of which `xcode-select` names the first.
+fn mac_host(developer_dirs: &[&str]) -> Value {
+    let mut developer_tools = Vec::new();
+    let mut compilers = Vec::new();
+    for (position, dir) in developer_dirs.iter().enumerate() {
+        let clang = format!("{dir}/usr/bin/clang++");
+        let found_by = if position == 0 { "xcode-select" } else { "standard folder" };
+        let metal_problem =
+            if *dir == XCODE { None } else { Some("xcrun: error: unable to find utility \"metal\"") };
+
+        developer_tools.push(json!({
+            "dir": dir,
+            "cxx": clang,
+            "sdk": format!("{dir}/SDKs/MacOSX.sdk"),
+            "sdk_version": "15.5",
+            "found_by": found_by,
+            "metal_problem": metal_problem,
+        }));
+        compilers.push(json!({
+            "family": "clang",
+            "version": "17.0",
+            "cxx": { "path": clang },
+            "cc": { "path": clang },
+            "found_by": found_by,
+        }));
+    }
+
+    host_with(json!({
         "os": "macos",
         "machine": "aarch64",
         "python": {
-            "executable": "/usr/local/bin/python3", "version": "3.12.7", "abi": "cpython-312-darwin",
-            "machine": "aarch64", "oldest_macos": "10.13", "has_headers": true,
+            "executable": "/usr/local/bin/python3",
+            "version": "3.12.7",
+            "abi": "cpython-312-darwin",
+            "machine": "aarch64",
+            "oldest_macos": "10.13",
+            "has_headers": true,
         },
-        "compilers": compilers.collect::<Value>(),
-        "apple": { "version": "15.6", "developer_tools": tools.collect::<Value>() },
+        "compilers": compilers,
+        "apple": { "version": "15.6", "developer_tools": developer_tools },
         "cache_dir": "/Users/dev/Library/Caches/gpuwheel",
         "variables": { "PATH": "/usr/bin" },
     }))
@@ -32,71 +55,136 @@ fn apple_silicon(developer_dirs: &[&str]) -> Value {
 
 #[test]
 fn apple_silicon_with_xcode() {
-    insta::assert_snapshot!("xcode", plan(&apple_silicon(&[XCODE]), "metal", ""));
+    assert_snapshot!("xcode", plan(&mac_host(&[XCODE]), "metal", ""));
 }
 
 #[test]
 fn apple_silicon_without_xcode() {
-    let host = apple_silicon(&[COMMAND_LINE_TOOLS]);
-    insta::assert_snapshot!("no-xcode", plan(&host, "metal", ""));
-    insta::assert_snapshot!("no-xcode-embedded-shaders", plan(&host, "llama-cpp-python", ""));
-    assert_says(&plan(&apple_silicon(&[]), "metal", ""), &["exit 3", "xcode-select --install"]);
+    let host = mac_host(&[COMMAND_LINE_TOOLS]);
+    assert_snapshot!("no-xcode", plan(&host, "metal", ""));
+    assert_snapshot!("no-xcode-embedded-shaders", plan(&host, "llama-cpp-python", ""));
+
+    assert_snapshot!(plan(&mac_host(&[]), "metal", ""), @r"
+    exit 3
+       error found neither a working Xcode nor the Command Line Tools
+      remedy Run `xcode-select --install`, or install Xcode.
+    ");
 }
 
 #[test]
-fn an_xcode_that_is_not_selected_is_used_only_for_its_metal_compiler() {
-    let host = apple_silicon(&[COMMAND_LINE_TOOLS, XCODE]);
-    assert_says(&plan(&host, "metal", ""), &[&format!("DEVELOPER_DIR={XCODE}"), &format!("17.0 at {XCODE}")]);
-    let selected = format!("DEVELOPER_DIR={COMMAND_LINE_TOOLS}");
-    assert_says(
-        &plan(&host, "torchvision", "--torch 2.9"),
-        &[&selected, "FORCE_MPS=1", "torch==2.9.* from the default index"],
-    );
+fn xcode_that_is_not_selected_is_used_only_when_the_metal_compiler_is_needed() {
+    let host = mac_host(&[COMMAND_LINE_TOOLS, XCODE]);
+
+    let needs_metal_compiler = plan(&host, "metal", "");
+    assert_snapshot!(excerpt(&needs_metal_compiler, &["DEVELOPER_DIR=", "17.0 at"]), @r"
+    exit 0
+    compiler clang++ 17.0 at /Applications/Xcode.app/Contents/Developer/usr/bin/clang++ (standard folder)
+    DEVELOPER_DIR=/Applications/Xcode.app/Contents/Developer
+    ");
+
+    let embeds_its_shaders = plan(&host, "torchvision", "--torch 2.9");
+    assert_snapshot!(excerpt(&embeds_its_shaders, &["DEVELOPER_DIR=", "FORCE_MPS=", "default index"]), @r"
+    exit 0
+    torch to be fetched (private, from the default index; --torch)
+    fetch torch==2.9.* from the default index
+    DEVELOPER_DIR=/Library/Developer/CommandLineTools
+    FORCE_MPS=1
+    ");
 }
 
 #[test]
 fn cuda_is_refused_whether_it_is_named_or_implied() {
-    for (project, options) in [("saxpy", ""), ("metal", "--accelerator cu129"), ("metal", "--arch 9.0")] {
-        assert_says(
-            &plan(&apple_silicon(&[XCODE]), project, options),
-            &["exit 3", "there is no CUDA for macOS"],
-        );
-    }
+    let host = mac_host(&[XCODE]);
+
+    assert_snapshot!(plan(&host, "saxpy", ""), @r"
+    exit 3
+       error there is no CUDA for macOS (chosen by the project's 1 CUDA source file)
+      remedy Build on Linux or x64 Windows, or use `--accelerator metal` or `--accelerator cpu`.
+    ");
+    assert_snapshot!(plan(&host, "metal", "--accelerator cu129"), @r"
+    exit 3
+       error there is no CUDA for macOS (chosen by --accelerator)
+      remedy Build on Linux or x64 Windows, or use `--accelerator metal` or `--accelerator cpu`.
+    ");
+    assert_snapshot!(plan(&host, "metal", "--arch 9.0"), @r"
+    exit 3
+       error there is no CUDA for macOS (chosen by --arch)
+      remedy Build on Linux or x64 Windows, or use `--accelerator metal` or `--accelerator cpu`.
+    ");
 }
 
 #[test]
-fn an_intel_python_under_rosetta_is_caught_unless_intel_is_meant() {
-    let mut host = apple_silicon(&[XCODE]);
-    host["python"]["machine"] = "x86_64".into();
-    assert_says(&plan(&host, "metal", ""), &["exit 3", "under Rosetta"]);
-    host["variables"]["ARCHFLAGS"] = "-arch x86_64".into();
-    assert_says(&plan(&host, "metal", ""), &["_PYTHON_HOST_PLATFORM=macosx-14.0-x86_64"]);
+fn intel_python_under_rosetta_is_refused_unless_archflags_asks_for_intel() {
+    let mut host = mac_host(&[XCODE]);
+    host["python"]["machine"] = json!("x86_64");
+    assert_snapshot!(plan(&host, "metal", ""), @r"
+    exit 3
+       error /usr/local/bin/python3 runs as an Intel program under Rosetta, so the wheel would not be for this Mac
+      remedy Name an arm64 interpreter with --python. To build for Intel Macs, set ARCHFLAGS to `-arch x86_64`.
+    ");
+
+    host["variables"]["ARCHFLAGS"] = json!("-arch x86_64");
+    assert_snapshot!(excerpt(&plan(&host, "metal", ""), &["_PYTHON_HOST_PLATFORM="]), @r"
+    exit 0
+    _PYTHON_HOST_PLATFORM=macosx-14.0-x86_64
+    ");
 }
 
 #[test]
-fn the_deployment_target_the_flags_and_the_tag_agree() {
-    let with = |machine: &str, variables: Value| {
-        let mut host = apple_silicon(&[XCODE]);
-        (host["machine"], host["python"]["machine"], host["variables"]) =
-            (machine.into(), machine.into(), variables);
+fn deployment_target_compiler_flags_and_wheel_tag_agree() {
+    let plan_on = |processor: &str, variables: Value| {
+        let mut host = mac_host(&[XCODE]);
+        host["machine"] = json!(processor);
+        host["python"]["machine"] = json!(processor);
+        host["variables"] = variables;
         plan(&host, "plain", "")
     };
-    let target = |version: &str| json!({ "MACOSX_DEPLOYMENT_TARGET": version });
-    assert_says(
-        &with("aarch64", json!({})),
-        &["target CPU", "platform macosx_11_0_arm64", "TARGET=11.0", "ARCHFLAGS=-arch arm64\n"],
-    );
-    assert_says(
-        &with("x86_64", json!({})),
-        &["macosx_10_15_x86_64", "TARGET=10.15", "PLATFORM=macosx-10.15-x86_64"],
-    );
-    assert_says(
-        &with("aarch64", target("13.3")),
-        &["TARGET=13.3", "macosx-13.0-arm64", "pip will install it from 13.0"],
-    );
-    assert_says(&with("aarch64", target("10.9")), &["raised to 11.0", "TARGET=11.0"]);
-    assert_says(&with("aarch64", target("26")), &["exit 3", "newer than the SDK, 15.5"]);
-    assert_says(&with("aarch64", target("sonoma")), &["exit 2"]);
-    let both = with("aarch64", json!({ "ARCHFLAGS": "-arch x86_64 -arch arm64" }));
-    assert_says(&both, &["macosx-10.15-universal2", "CMAKE_OSX_ARCHITECTURES=arm64;x86_64"]);
+    let plan_for_macos = |version: &str| plan_on("aarch64", json!({ "MACOSX_DEPLOYMENT_TARGET": version }));
+
+    let arm = plan_on("aarch64", json!({}));
+    assert_snapshot!(excerpt(&arm, &["target CPU", "macosx", "TARGET=", "ARCHFLAGS="]), @r"
+    exit 0
+    target CPU (the project having no GPU sources)
+    platform macosx_11_0_arm64 (the default)
+    env ARCHFLAGS=-arch arm64
+    MACOSX_DEPLOYMENT_TARGET=11.0
+    _PYTHON_HOST_PLATFORM=macosx-11.0-arm64
+    ");
+    let intel = plan_on("x86_64", json!({}));
+    assert_snapshot!(excerpt(&intel, &["macosx", "TARGET="]), @r"
+    exit 0
+    platform macosx_10_15_x86_64 (the default)
+    MACOSX_DEPLOYMENT_TARGET=10.15
+    _PYTHON_HOST_PLATFORM=macosx-10.15-x86_64
+    ");
+    let universal = plan_on("aarch64", json!({ "ARCHFLAGS": "-arch x86_64 -arch arm64" }));
+    assert_snapshot!(excerpt(&universal, &["macosx", "CMAKE_OSX_ARCHITECTURES="]), @r"
+    exit 0
+    platform macosx_10_15_universal2 (the default)
+    CMAKE_OSX_ARCHITECTURES=arm64;x86_64
+    _PYTHON_HOST_PLATFORM=macosx-10.15-universal2
+    ");
+
+    assert_snapshot!(excerpt(&plan_for_macos("13.3"), &["macosx", "TARGET=", "pip will install"]), @r"
+    exit 0
+    warning the wheel needs macOS 13.3, but a tag has no minor version, so pip will install it from 13.0
+    platform macosx_13_0_arm64 (MACOSX_DEPLOYMENT_TARGET)
+    MACOSX_DEPLOYMENT_TARGET=13.3
+    _PYTHON_HOST_PLATFORM=macosx-13.0-arm64
+    ");
+    assert_snapshot!(excerpt(&plan_for_macos("10.9"), &["raised to", "TARGET="]), @r"
+    exit 0
+    warning MACOSX_DEPLOYMENT_TARGET=10.9 is raised to 11.0, the first macOS for Apple silicon
+    MACOSX_DEPLOYMENT_TARGET=11.0
+    ");
+    assert_snapshot!(plan_for_macos("26"), @r"
+    exit 3
+       error MACOSX_DEPLOYMENT_TARGET=26 is newer than the SDK, 15.5
+      remedy Unset it, or give a version such as 14.0.
+    ");
+    assert_snapshot!(plan_for_macos("sonoma"), @r"
+    exit 2
+       error MACOSX_DEPLOYMENT_TARGET=sonoma is not a version of macOS
+      remedy Unset it, or give a version such as 14.0.
+    ");
 }

@@ -1,7 +1,9 @@
+//! `gpuwheel image` writes the Containerfile of a builder image.
+
 use crate::support::Sandbox;
 
 #[test]
-fn each_variant_is_as_recorded_and_its_scripts_parse() {
+fn each_variant_matches_its_snapshot_and_its_shell_commands_parse() {
     let sandbox = Sandbox::new();
     for (name, args) in [
         ("default", ""),
@@ -13,22 +15,24 @@ fn each_variant_is_as_recorded_and_its_scripts_parse() {
         ("rocm", "--accelerator rocm7.2"),
         ("xpu-own-base", "--accelerator xpu --base debian:12 --python 3.11"),
     ] {
-        let answer = sandbox.ok(&format!("image {args} --out new/Containerfile")).json;
+        let written = sandbox.succeeds(&format!("image {args} --out new/Containerfile"));
+
         let content = sandbox.read("new/Containerfile");
-        assert_eq!(answer["containerfile"], content);
-        assert_eq!(sandbox.sh(&format!("$GPUWHEEL image {args}")), content.trim());
-        let joined = content.replace("\\\n", "");
-        sandbox.write(
-            "scripts",
-            &Vec::from_iter(joined.lines().filter_map(|it| it.strip_prefix("RUN "))).join("\n"),
-        );
-        sandbox.sh("sh -n scripts");
+        assert_eq!(written.json["containerfile"], content);
+        assert_eq!(sandbox.shell(&format!("$GPUWHEEL image {args}")), content.trim());
+
+        let with_joined_lines = content.replace("\\\n", "");
+        let run_commands: Vec<_> =
+            with_joined_lines.lines().filter_map(|line| line.strip_prefix("RUN ")).collect();
+        sandbox.write("run-commands.sh", &run_commands.join("\n"));
+        sandbox.shell("sh -n run-commands.sh");
+
         insta::assert_snapshot!(name, content);
     }
 }
 
 #[test]
-fn text_that_is_not_a_value_never_reaches_the_file() {
+fn bad_option_value_is_refused_and_no_file_is_written() {
     let sandbox = Sandbox::new();
     for args in [
         "--base 'debian\nRUN true'",
@@ -48,6 +52,6 @@ fn text_that_is_not_a_value_never_reaches_the_file() {
         "--out .",
     ] {
         sandbox.fails(&format!("image --out Containerfile {args}"), 2, "bad-usage");
-        assert_eq!(sandbox.sh("ls -A"), "", "{args}");
+        assert_eq!(sandbox.shell("ls -A"), "", "{args}");
     }
 }

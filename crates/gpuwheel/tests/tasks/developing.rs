@@ -1,57 +1,75 @@
-//! After `setup` and `env`, ordinary tools work in an ordinary shell.
+//! After `gpuwheel setup` and `gpuwheel env`, pip and CMake work in an ordinary shell.
 
-use crate::support::Sandbox;
+use crate::support::{Sandbox, assert_lacks, cuda_toolkit_root, lines_with};
 
-const IN_VENV: &str = "test -d .venv || python3 -m venv .venv; . .venv/bin/activate";
+const ACTIVATE_VENV: &str = "test -d .venv || python3 -m venv .venv; . .venv/bin/activate";
+
+/// The `archs` line of `gpuwheel inspect` for a module that is installed in `.venv`.
+fn archs_of_installed(sandbox: &Sandbox, module: &str, shell_setup: &str) -> String {
+    let output = sandbox.shell(&format!(
+        r#"{ACTIVATE_VENV}
+           {shell_setup}
+           cd tests
+           $GPUWHEEL inspect "$(python -c 'import {module}; print({module}.__file__)')""#
+    ));
+    lines_with(&output, "archs ")
+}
 
 #[test]
+#[ignore = "slow: `cargo xtask acceptance slow-tests` runs it"]
 fn pip_installs_each_kind_of_project_as_editable() {
     for (example, module) in [("saxpy", "saxpy"), ("meson", "square_sum"), ("setuptools", "horner")] {
-        let sandbox = Sandbox::example(example);
-        let told = sandbox.sh(&format!(
-            "{IN_VENV}; pip list > before; $GPUWHEEL setup --arch 8.6; pip list | cmp - before
-             eval \"$($GPUWHEEL env --arch 8.6 --shell sh)\"
-             pip install --quiet --no-build-isolation -e .
-             cd tests; $GPUWHEEL inspect \"$(python -c 'import {module}; print({module}.__file__)')\""
-        ));
-        assert!(told.contains("archs sm_86\n"), "{example}: {told}");
+        let sandbox = Sandbox::from_example(example);
+        let list_packages = || sandbox.shell(&format!("{ACTIVATE_VENV}; pip list"));
+        let packages_before = list_packages();
+        sandbox.shell(&format!("{ACTIVATE_VENV}; $GPUWHEEL setup --arch 8.6"));
+        assert_eq!(list_packages(), packages_before, "`setup` should install nothing into the environment");
+
+        let install = "load_env --arch 8.6 --shell sh; pip install --quiet --no-build-isolation -e .";
+        assert_eq!(archs_of_installed(&sandbox, module, install), "archs sm_86", "{example}");
     }
 }
 
 #[test]
-fn cmake_works_after_the_program_itself_is_gone() {
-    let sandbox = Sandbox::example("saxpy");
-    let told = sandbox.sh(
-        "cp $GPUWHEEL ./copy; eval \"$(./copy env --arch 9.0+PTX)\"; rm copy
-         cmake -S . -B build -DPython_EXECUTABLE=$(command -v python3) > log; cmake --build build >> log; $GPUWHEEL inspect build/*.so"
+#[ignore = "slow: `cargo xtask acceptance slow-tests` runs it"]
+fn cmake_works_after_the_gpuwheel_executable_is_deleted() {
+    let output = Sandbox::from_example("saxpy").shell(
+        r#"cp $GPUWHEEL ./copy
+           exports=$(./copy env --arch 9.0+PTX)
+           eval "$exports"
+           rm copy
+           cmake -S . -B build -DPython_EXECUTABLE=$(command -v python3) > log
+           cmake --build build >> log
+           $GPUWHEEL inspect build/*.so"#,
     );
-    assert!(told.contains("archs sm_90 compute_90\n"), "{told}");
+
+    assert_eq!(lines_with(&output, "archs "), "archs sm_90 compute_90");
 }
 
 #[test]
-fn setup_editable_installs_into_the_chosen_python() {
-    let sandbox = Sandbox::example("meson");
+#[ignore = "slow: `cargo xtask acceptance slow-tests` runs it"]
+fn setup_editable_installs_into_the_active_environment() {
+    let sandbox = Sandbox::from_example("meson");
     for arch in ["80", "90"] {
-        let told = sandbox.sh(&format!(
-            "{IN_VENV}; $GPUWHEEL setup --editable --arch {arch}
-             cd tests; $GPUWHEEL inspect \"$(python -c 'import square_sum; print(square_sum.__file__)')\""
-        ));
-        assert!(told.contains(&format!("archs sm_{arch}\n")), "{told}");
+        let install = format!("$GPUWHEEL setup --editable --arch {arch} > /dev/null");
+        assert_eq!(archs_of_installed(&sandbox, "square_sum", &install), format!("archs sm_{arch}"));
     }
 }
 
 #[test]
-fn a_second_env_replaces_the_first_and_sees_through_it() {
-    let sandbox = Sandbox::example("setuptools");
-    let once = "eval \"$($GPUWHEEL env --accelerator cu129 --arch 9.0)\"";
-    let show = "echo $PATH $LD_LIBRARY_PATH $PYTHONPATH $CC $CMAKE_ARGS";
-    let after_another =
-        sandbox.sh(&format!("eval \"$($GPUWHEEL env --accelerator cu126 --arch 8.0)\"; {once}; {show}"));
-    assert!(!after_another.contains("80-real"), "{after_another}");
-    assert_eq!(after_another.matches("/views/").count(), 3, "{after_another}");
+fn second_env_replaces_the_first_and_plan_finds_the_real_tools_behind_it() {
+    let sandbox = Sandbox::from_example("setuptools");
 
-    let plan: serde_json::Value =
-        serde_json::from_str(&sandbox.sh(&format!("{once}; $GPUWHEEL plan --json"))).unwrap();
-    assert_eq!(plan["accelerator"]["root"], Sandbox::toolkit("12.9"));
-    assert!(!plan["compiler"]["cxx"]["path"].as_str().unwrap().contains("/views/"));
+    let variables = sandbox.shell(
+        "load_env --accelerator cu126 --arch 8.0
+         load_env --accelerator cu129 --arch 9.0
+         echo $PATH $LD_LIBRARY_PATH $PYTHONPATH $CC $CMAKE_ARGS",
+    );
+    assert_lacks(&variables, "80-real");
+    assert_eq!(variables.matches("/views/").count(), 3, "{variables}");
+
+    let plan = sandbox.shell("load_env --accelerator cu129 --arch 9.0; $GPUWHEEL plan --json");
+    let plan: serde_json::Value = serde_json::from_str(&plan).unwrap();
+    assert_eq!(plan["accelerator"]["root"], cuda_toolkit_root("12.9"));
+    assert_lacks(plan["compiler"]["cxx"]["path"].as_str().unwrap(), "/views/");
 }

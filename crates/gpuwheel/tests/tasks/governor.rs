@@ -1,237 +1,360 @@
-//! Real compilers that need too much, are killed, crash, or run out of time.
+//! The governor with real compilers that need too much memory, are killed, crash, or run out of time.
 
-use std::{cell::RefCell, thread, time::Duration};
+use std::{thread, time::Duration};
 
 use gpuwheel_devkit::{
     processes::{Observer, Seen},
     workload,
 };
 use gpuwheel_model::size::MIB;
+use insta::assert_snapshot;
 
-use crate::support::{NVCC, Outcome, Sandbox, eventually, is_alive, signal};
+use crate::support::{
+    BUILD_FOR_CPU, COMPILE_KERNEL, Compiles, Outcome, Sandbox, assert_contains, assert_lacks, is_alive,
+    send_signal, wait_until,
+};
 
 const BUILD: &str = "build-wheel --arch 9.0";
 
-/// Runs a build, and shows `visit` its processes again and again.
-fn observed(sandbox: &Sandbox, args: &str, mut visit: impl FnMut(&[Seen])) -> Outcome {
-    let build = sandbox.command(args).start().unwrap();
+/// Runs a build, and calls `on_sample` with its living processes about fifty times a second.
+fn run_while_sampling(sandbox: &Sandbox, args: &str, mut on_sample: impl FnMut(&[Seen])) -> Outcome {
+    let build = sandbox.start(args);
     let mut observer = Observer::of(build.pids()[0]).unwrap();
     while build.try_wait().unwrap().is_none() {
-        visit(&observer.look());
+        on_sample(&observer.look());
         thread::sleep(Duration::from_millis(20));
     }
-    Outcome::of(build.wait().unwrap())
+    Outcome::from_output(build.wait().unwrap())
 }
 
-/// A `cicc` that is well under way, and far from done.
-fn busy_cicc(processes: &[Seen]) -> Option<u32> {
-    processes.iter().find(|it| it.name == "cicc" && it.resident_bytes > 150 * MIB).map(|it| it.pid)
+/// Finds a `cicc`, nvcc's device compiler, that is well under way and far from done.
+fn find_busy_cicc(processes: &[Seen]) -> Option<u32> {
+    let cicc =
+        processes.iter().find(|process| process.name == "cicc" && process.resident_bytes > 150 * MIB)?;
+    Some(cicc.pid)
 }
 
-fn kill(pid: u32, name: &str) {
-    duct::cmd!("sh", "-c", format!("kill -s {name} {pid}")).stderr_null().unchecked().run().unwrap();
+fn find_busy_clang(processes: &[Seen]) -> Option<u32> {
+    let clang = processes
+        .iter()
+        .find(|process| process.name.starts_with("clang") && process.resident_bytes > 120 * MIB)?;
+    Some(clang.pid)
 }
 
-/// Kills the first clang that is well under way, and expects the build to try that file again.
-pub(crate) fn survives_clang_being_killed(sandbox: &Sandbox, args: &str, file: &str) {
-    // The rehearsal's compiler is not to be the victim.
-    let is_building = || sandbox.dir.join("complaints").exists();
-    let mut victim = None;
-    let built = observed(sandbox, args, |all| {
-        let busy = all
-            .iter()
-            .find(|it| it.name.starts_with("clang") && it.resident_bytes > 120 * MIB && is_building());
-        victim = victim.or_else(|| busy.map(|it| it.pid).inspect(|pid| kill(*pid, "KILL")));
+fn count_named(processes: &[Seen], name: &str) -> usize {
+    processes.iter().filter(|process| process.name == name).count()
+}
+
+/// Sends a signal to a compiler of the test's build, which may have ended since it was sampled.
+fn signal_compiler(pid: u32, signal: &str) {
+    duct::cmd!("sh", "-c", format!("kill -s {signal} {pid}")).stderr_null().unchecked().run().unwrap();
+}
+
+fn niceness_of(pid: u32) -> Option<i32> {
+    let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
+    stat.split(' ').nth(18)?.parse().ok()
+}
+
+/// Kills the first compiler that `find_victim` finds, and asserts that the build retries it without the
+/// project noticing. The build script must send the compiler's stderr to the file `compiler-stderr`.
+fn build_and_kill_one_compiler(
+    sandbox: &Sandbox,
+    args: &str,
+    signal: &str,
+    find_victim: fn(&[Seen]) -> Option<u32>,
+) -> Outcome {
+    let mut has_killed = false;
+    let built = run_while_sampling(sandbox, args, |processes| {
+        // Before that file exists, any compiler belongs to gpuwheel's compiler check.
+        if has_killed || !sandbox.exists("compiler-stderr") {
+            return;
+        }
+        if let Some(pid) = find_victim(processes) {
+            signal_compiler(pid, signal);
+            has_killed = true;
+        }
     });
-    assert_eq!((built.code, &built.json["compiles"]["retried"]), (0, &1.into()), "{}", built.stderr);
-    assert!(built.stderr.contains(&format!("{file} was killed")), "{}", built.stderr);
-    assert_eq!(sandbox.read("complaints"), "");
+
+    built.assert_success();
+    assert_eq!(built.json["compiles"]["retried"], 1, "{}", built.stderr);
+    assert_eq!(sandbox.read("compiler-stderr"), "");
+    built
+}
+
+/// `build_and_kill_one_compiler` for the toolkits that are built on clang.
+pub(crate) fn build_and_kill_one_clang(sandbox: &Sandbox, args: &str) -> Outcome {
+    build_and_kill_one_compiler(sandbox, args, "KILL", find_busy_clang)
 }
 
 #[test]
-fn heavy_files_stay_within_the_budget_and_are_known_in_the_next_checkout() {
+#[ignore = "slow: `cargo xtask acceptance slow-tests` runs it"]
+fn heavy_files_stay_within_the_memory_budget_and_are_remembered_in_another_checkout() {
     let sandbox = Sandbox::new();
-    let files = [("heavy_a", 500), ("heavy_b", 500), ("light_a", 0), ("light_b", 0)];
-    let build = |checkout: &str| {
-        sandbox.workload(checkout, &files);
-        sandbox.provision(checkout);
-        let mut peak = 0;
+    let build_checkout = |checkout: &str| {
+        sandbox.write_ninja_project(
+            checkout,
+            &[("heavy_a", 500), ("heavy_b", 500), ("light_a", 0), ("light_b", 0)],
+        );
+        // Fetch the tools first, so that their downloads do not count towards the peak.
+        sandbox.succeeds(&format!("setup {checkout} --arch 9.0"));
+
+        let mut peak_bytes = 0;
         let args = format!("{BUILD} {checkout} --memory 850MiB --no-cache --timings={checkout}.html");
-        let built = observed(&sandbox, &args, |all| {
-            peak = all.iter().map(|it| it.resident_bytes).sum::<u64>().max(peak)
+        let built = run_while_sampling(&sandbox, &args, |processes| {
+            let total_bytes: u64 = processes.iter().map(|process| process.resident_bytes).sum();
+            peak_bytes = peak_bytes.max(total_bytes);
         });
-        assert!(built.code == 0 && (450 * MIB..=850 * MIB).contains(&peak), "{peak}\n{}", built.stderr);
-        assert_eq!(built.targets(), "sm_90");
-        built.json["compiles"]["retried"].clone()
+
+        built.assert_success();
+        assert!((450 * MIB..=850 * MIB).contains(&peak_bytes), "{peak_bytes}\n{}", built.stderr);
+        assert_eq!(built.cuda_targets(), "sm_90");
+        built
     };
-    build("first");
-    assert_eq!(build("second"), 0);
+
+    build_checkout("first");
+    assert_eq!(build_checkout("second").json["compiles"]["retried"], 0);
+
+    // The timings page lists the heaviest file first, and loads nothing from elsewhere.
     let page = sandbox.read("second.html");
-    let heaviest = page.split("<tr><td>").nth(1).unwrap();
-    assert!(heaviest.starts_with("heavy_") && !page.contains("http") && !page.contains("<script"), "{page}");
+    let first_row = page.split("<tr><td>").nth(1).unwrap();
+    assert!(first_row.starts_with("heavy_"), "{page}");
+    assert_lacks(&page, "http");
+    assert_lacks(&page, "<script");
 }
 
 #[test]
-fn a_builds_claim_on_memory_is_where_others_look_whatever_its_temporary_folder() {
-    let sandbox = Sandbox::scripted("ls -l /proc/$OWNER/fd > seen");
-    sandbox
-        .sh("mkdir own && TMPDIR=$PWD/own sh -c 'OWNER=$$ exec \"$GPUWHEEL\" build-wheel --accelerator cpu'");
-    let seen = sandbox.read("seen");
-    let claims: Vec<_> = seen.lines().filter(|it| it.ends_with(".claim")).collect();
-    assert!(claims.iter().any(|it| it.contains("-> /tmp/gpuwheel-build-")), "{seen}");
+fn memory_reservation_is_in_tmp_for_other_builds_whatever_tmpdir_says() {
+    let sandbox = Sandbox::from_build_script("ls -l /proc/$GPUWHEELS_PID/fd > open-files");
+    sandbox.shell(&format!(
+        r#"mkdir private
+           TMPDIR=$PWD/private sh -c 'GPUWHEELS_PID=$$ exec "$GPUWHEEL" {BUILD_FOR_CPU}'"#
+    ));
+
+    let open_files = sandbox.read("open-files");
+    let is_shared_reservation =
+        |line: &str| line.contains("-> /tmp/gpuwheel-build-") && line.ends_with(".claim");
+    assert!(open_files.lines().any(is_shared_reservation), "{open_files}");
+}
+
+/// Builds a slow kernel while `signal` ends its first `cicc`, and returns gpuwheel's message about that.
+fn message_after_cicc_gets(signal: &str) -> String {
+    let sandbox = Sandbox::from_build_script(&format!("{COMPILE_KERNEL} 2> compiler-stderr"));
+    sandbox.write("kernel.cu", &workload::kernel("kernel", 450));
+
+    let built = build_and_kill_one_compiler(&sandbox, BUILD, signal, find_busy_cicc);
+
+    assert_eq!(built.cuda_targets(), "sm_90");
+    built.messages_with("was killed")
 }
 
 #[test]
-fn a_build_survives_cicc_being_killed() {
-    for name in ["KILL", "TERM"] {
-        let sandbox = Sandbox::scripted(&format!("{NVCC} 2> complaints"));
-        sandbox.write("kernel.cu", &workload::kernel("kernel", 450));
-        let mut victim = None;
-        let built = observed(&sandbox, BUILD, |all| {
-            victim = victim.or_else(|| busy_cicc(all).inspect(|pid| kill(*pid, name)));
-        });
-        assert_eq!((built.code, &built.json["compiles"]["retried"]), (0, &1.into()), "{}", built.stderr);
-        assert!(built.targets() == "sm_90" && built.stderr.contains("kernel.cu was killed"));
-        assert_eq!(sandbox.read("complaints"), "");
-    }
+fn build_retries_a_file_whose_cicc_was_killed() {
+    assert_snapshot!(message_after_cicc_gets("KILL"), @"requeued kernel.cu was killed at [SIZE]");
 }
 
 #[test]
-fn a_file_that_cannot_fit_is_refused_by_name() {
+#[ignore = "slow: `cargo xtask acceptance slow-tests` runs it"]
+fn build_retries_a_file_whose_cicc_was_terminated() {
+    assert_snapshot!(message_after_cicc_gets("TERM"), @"requeued kernel.cu was killed at [SIZE]");
+}
+
+#[test]
+fn file_that_cannot_fit_in_memory_is_named() {
     let sandbox = Sandbox::new();
-    sandbox.workload(".", &[("giant", 2000), ("light", 0)]);
-    let told = sandbox.fails(&format!("{BUILD} --memory 450MiB"), 4, "out-of-memory");
-    assert!(
-        told.contains("giant.cu cannot fit: alone it reached 3") && told.contains("Raise --memory to"),
-        "{told}"
-    );
-    assert!(!sandbox.dir.join("build/giant.o").exists() && !sandbox.dir.join("dist").exists());
+    sandbox.write_ninja_project(".", &[("giant", 2000), ("light", 0)]);
+
+    let failed = sandbox.fails(&format!("{BUILD} --memory 450MiB"), 4, "out-of-memory");
+
+    assert_snapshot!(failed.error(), @r"
+    error giant.cu cannot fit: alone it reached [SIZE] and was not done, the rest of the build holds [SIZE], and --memory allows [SIZE]
+    remedy Raise --memory to [SIZE] or more. Otherwise try another toolkit with --accelerator, or split or leave out that file.
+    ");
+    // The compiler was stopped at 300 to 399 MiB, before the whole build reached its limit.
+    assert_contains(&failed.stderr, "alone it reached 3");
+    assert!(!sandbox.exists("build/giant.o"));
+    assert!(!sandbox.exists("dist"));
 }
 
 #[test]
-fn a_file_that_runs_out_of_memory_every_time_gets_three_tries() {
-    let sandbox = Sandbox::scripted(&format!("ulimit -v 500000\n{NVCC}"));
+#[ignore = "slow: `cargo xtask acceptance slow-tests` runs it"]
+fn file_that_always_runs_out_of_memory_is_tried_three_times() {
+    let sandbox = Sandbox::from_build_script(&format!("ulimit -v 500000\n{COMPILE_KERNEL}"));
     sandbox.write("kernel.cu", &workload::kernel("kernel", 2000));
-    let told = sandbox.fails(BUILD, 4, "out-of-memory");
-    assert!(told.contains("kernel.cu ran out of memory in each of 3 tries"), "{told}");
+
+    assert_snapshot!(sandbox.fails(BUILD, 4, "out-of-memory").error(), @r"
+    error kernel.cu ran out of memory in each of 3 tries, the last alone and at [SIZE]
+    remedy Look for a limit that gpuwheel cannot see, such as `ulimit -v` or a job scheduler's. Otherwise try another toolkit with --accelerator, or split or leave out that file.
+    ");
 }
 
 #[test]
-fn a_crash_is_reported_as_one_and_not_retried() {
-    let sandbox = Sandbox::scripted(NVCC);
+#[ignore = "slow: `cargo xtask acceptance slow-tests` runs it"]
+fn compiler_crash_is_reported_and_not_retried() {
+    let sandbox = Sandbox::from_build_script(COMPILE_KERNEL);
     sandbox.write("kernel.cu", &workload::kernel("kernel", 2000));
-    let failed =
-        observed(&sandbox, BUILD, |all| busy_cicc(all).into_iter().for_each(|pid| kill(pid, "SEGV")));
-    assert_eq!(
-        (failed.code, failed.json["error"]["cause"].as_str()),
-        (1, Some("compiler-crash")),
-        "{}",
-        failed.stderr
-    );
+
+    let failed = run_while_sampling(&sandbox, BUILD, |processes| {
+        if let Some(pid) = find_busy_cicc(processes) {
+            signal_compiler(pid, "SEGV");
+        }
+    });
+
+    failed.assert_failure(1, "compiler-crash");
     assert_eq!(failed.json["compiles"]["retried"], 0);
 }
 
 #[test]
 fn no_launcher_or_compiler_outlives_a_killed_gpuwheel() {
-    // In a session of their own, nothing but the lost connection tells the launchers.
-    let sandbox = Sandbox::scripted("for n in 1 2 3; do setsid nvcc -c kernel.cu -o $n.o & done; wait");
+    // Each launcher is in a session of its own, so only its lost connection tells it that gpuwheel is gone.
+    let sandbox =
+        Sandbox::from_build_script("for n in 1 2 3; do setsid nvcc -c kernel.cu -o $n.o & done; wait");
     sandbox.write("kernel.cu", &workload::kernel("kernel", 2000));
-    let build = sandbox.command(&format!("{BUILD} --jobs 1")).start().unwrap();
-    let (observer, all) = (RefCell::new(Observer::of(build.pids()[0]).unwrap()), RefCell::new(Vec::new()));
-    eventually(|| {
-        all.replace(observer.borrow_mut().look());
-        busy_cicc(&all.borrow()).is_some()
+    let build = sandbox.start(&format!("{BUILD} --jobs 1"));
+    let mut observer = Observer::of(build.pids()[0]).unwrap();
+    let mut processes = Vec::new();
+    wait_until(|| {
+        processes = observer.look();
+        find_busy_cicc(&processes).is_some()
     });
-    signal(&build, "KILL");
-    assert_eq!(all.borrow().iter().filter(|it| it.name == "nvcc").count(), 3);
-    eventually(|| !all.borrow().iter().any(|it| is_alive(&it.pid.to_string())));
-    assert_eq!(sandbox.sh("echo *.o"), "*.o");
+
+    send_signal(&build, "KILL");
+
+    assert_eq!(count_named(&processes, "nvcc"), 3);
+    wait_until(|| !processes.iter().any(|process| is_alive(process.pid)));
+    assert_eq!(sandbox.shell("find . -name '*.o'"), "", "a compile ran to its end");
 }
 
 #[test]
-fn a_deadline_stops_the_build_and_the_same_command_resumes_it() {
-    let script = format!("nvcc -c first.cu\ntouch reached\ntest -e may-finish || sleep 600\n{NVCC}");
-    let sandbox = Sandbox::scripted(&script);
-    sandbox.write("first.cu", &workload::kernel("first", 0));
-    sandbox.provision(".");
-    // However slow the machine, some deadline is long enough for the first file.
-    let stopped = (3..9)
-        .map(|power| sandbox.run(&format!("{BUILD} --deadline {}s", 1 << power)))
-        .inspect(|it| {
-            assert_eq!((it.code, it.json["error"]["cause"].as_str()), (75, Some("deadline")), "{}", it.stderr)
-        })
-        .find(|_| sandbox.dir.join("reached").exists());
-    assert!(stopped.unwrap().stderr.contains("with 1 compile done") && !sandbox.dir.join("dist").exists());
-    sandbox.sh("rm first.o; touch may-finish");
-    assert_eq!(sandbox.ok(&format!("{BUILD} --deadline 1h")).counts(), (2, 1));
+fn deadline_stops_the_build_and_the_same_command_resumes_it() {
+    let sandbox = Sandbox::from_build_script(
+        "gcc -c first.c
+         touch first-is-compiled
+         test -e may-finish || sleep 600
+         gcc -c second.c",
+    );
+    sandbox.write("first.c", "int first;");
+    sandbox.write("second.c", "int second;");
+    sandbox.succeeds("setup --accelerator cpu");
+
+    // Double the deadline until it is long enough for the first file, however slow the machine is.
+    let mut deadline_seconds = 3;
+    let stopped = loop {
+        let stopped =
+            sandbox.fails(&format!("{BUILD_FOR_CPU} --deadline {deadline_seconds}s"), 75, "deadline");
+        if sandbox.exists("first-is-compiled") {
+            break stopped;
+        }
+        deadline_seconds *= 2;
+        assert!(deadline_seconds < 400, "the first file was never compiled");
+    };
+    assert_snapshot!(stopped.error(), @r"
+    error stopped at the deadline with 1 compile done, 0 of them from the cache
+    remedy Run the same command to resume.
+    ");
+    assert!(!sandbox.exists("dist"));
+
+    sandbox.shell("rm first.o; touch may-finish");
+    let resumed = sandbox.succeeds(&format!("{BUILD_FOR_CPU} --deadline 1h"));
+    assert_eq!(resumed.compiles(), Compiles { total: 2, cached: 1 });
 }
 
 #[test]
-fn an_error_does_not_wait_for_all_that_ninja_has_offered() {
+fn compile_error_cancels_the_files_that_are_still_waiting() {
     let sandbox = Sandbox::new();
     let names: Vec<_> = (0..12).map(|number| format!("file{number}")).collect();
-    sandbox.workload(".", &names.iter().map(|name| (name.as_str(), 0)).collect::<Vec<_>>());
-    names.iter().for_each(|name| sandbox.write(&format!("{name}.cu"), "int value = misspelt;\n"));
-    let failed = sandbox.run(&format!("{BUILD} --jobs 1"));
-    assert!(failed.code == 1 && failed.stderr.contains("\"misspelt\" is undefined"), "{}", failed.stderr);
-    let log = fs_err::read_to_string(failed.json["log"].as_str().unwrap()).unwrap();
+    let files: Vec<_> = names.iter().map(|name| (name.as_str(), 0)).collect();
+    sandbox.write_ninja_project(".", &files);
+    for name in &names {
+        sandbox.write(&format!("{name}.cu"), "int value = misspelt;\n");
+    }
+
+    let failed = sandbox.fails(&format!("{BUILD} --jobs 1"), 1, "build-failed");
+
+    // This is nvcc's message, for whichever file came first.
+    assert_contains(&failed.stderr, "\"misspelt\" is undefined");
+    let log = failed.log();
     assert!(log.matches("not compiled, because").count() >= 6, "{log}");
 }
 
 #[test]
-fn a_project_that_goes_around_the_launcher_gets_the_static_count_from_then_on() {
-    let script =
-        format!("echo $MAX_JOBS >> counts\n{}", NVCC.replace("nvcc", "$CUDA_HOME/bin/nvcc-real -arch=sm_90"));
-    let sandbox = Sandbox::scripted(&script);
+#[ignore = "slow: `cargo xtask acceptance slow-tests` runs it"]
+fn project_that_bypasses_the_launcher_gets_the_static_job_count_from_then_on() {
+    let compile_without_launcher = COMPILE_KERNEL.replace("nvcc", "$CUDA_HOME/bin/nvcc-real -arch=sm_90");
+    let sandbox =
+        Sandbox::from_build_script(&format!("echo $MAX_JOBS >> job-counts\n{compile_without_launcher}"));
     sandbox.write("kernel.cu", &workload::kernel("kernel", 350));
     let args = format!("{BUILD} --memory 3GiB");
-    assert!(sandbox.ok(&args).stderr.contains("outside the launcher, so it gets the safe static job count"));
-    sandbox.ok(&args);
-    let counts: Vec<usize> = sandbox.read("counts").lines().map(|line| line.parse().unwrap()).collect();
-    assert!(counts[0] >= 25 && counts[1..] == [1, 1], "{counts:?}");
+
+    // The rest of the message names whichever of nvcc's programs gpuwheel happened to see first.
+    let restarted = sandbox.succeeds(&args);
+    assert_contains(&restarted.stderr, "outside the launcher, so it gets the safe static job count");
+    sandbox.succeeds(&args);
+
+    // The first build is restarted with the static count, and the second starts with it.
+    let job_counts: Vec<usize> =
+        sandbox.read("job-counts").lines().map(|line| line.parse().unwrap()).collect();
+    assert!(job_counts[0] >= 25, "{job_counts:?}");
+    assert_eq!(job_counts[1..], [1, 1]);
 }
 
 #[test]
-fn a_serial_project_is_named_and_its_targets_share_the_cpus_at_low_priority() {
-    let sandbox = Sandbox::scripted(&format!("for n in 1 2; do g++ -c one.cpp -o $n.o; done\n{NVCC}"))
-        .with("NVCC_APPEND_FLAGS", "--threads 1");
+#[ignore = "slow: `cargo xtask acceptance slow-tests` runs it"]
+fn serial_project_gets_a_note_and_compiles_its_targets_in_parallel_at_low_priority() {
+    let script = format!("for n in 1 2; do g++ -c one.cpp -o $n.o; done\n{COMPILE_KERNEL}");
+    let sandbox = Sandbox::from_build_script(&script).with_env("NVCC_APPEND_FLAGS", "--threads 1");
     sandbox.write("one.cpp", "int one = 1;");
     sandbox.write("kernel.cu", &workload::kernel("kernel", 300));
-    let (mut most, mut niceness) = (0, None);
-    let built = observed(&sandbox, "build-wheel --arch '8.0;9.0' --no-cache --job-memory 400MiB", |all| {
-        most = all.iter().filter(|it| it.name == "cicc").count().max(most);
-        let stat = busy_cicc(all).and_then(|pid| std::fs::read_to_string(format!("/proc/{pid}/stat")).ok());
-        niceness = stat.and_then(|stat| stat.split(' ').nth(18)?.parse::<i32>().ok()).or(niceness);
+
+    let mut most_ciccs_at_once = 0;
+    let mut cicc_niceness = None;
+    let args = "build-wheel --arch '8.0;9.0' --no-cache --job-memory 400MiB";
+    let built = run_while_sampling(&sandbox, args, |processes| {
+        most_ciccs_at_once = most_ciccs_at_once.max(count_named(processes, "cicc"));
+        if let Some(niceness) = find_busy_cicc(processes).and_then(niceness_of) {
+            cicc_niceness = Some(niceness);
+        }
     });
-    assert!(built.stderr.contains("compiled one file at a time"), "{}", built.stderr);
-    assert_eq!(most, thread::available_parallelism().unwrap().get().min(2));
-    assert!(niceness.unwrap() >= 10);
+
+    built.assert_success();
+    assert_snapshot!(
+        built.messages_with("one file at a time"),
+        @"serial the project compiled one file at a time, so only nvcc's --threads could use more CPUs"
+    );
+    assert_eq!(most_ciccs_at_once, thread::available_parallelism().unwrap().get().min(2));
+    assert!(cicc_niceness.unwrap() >= 10);
 }
 
 #[test]
-fn history_goes_to_another_cache_and_a_damaged_one_costs_a_warning() {
-    let sandbox = Sandbox::scripted("g++ -c one.cpp");
+#[ignore = "slow: `cargo xtask acceptance slow-tests` runs it"]
+fn compile_history_moves_to_another_cache_and_a_damaged_one_causes_a_warning() {
+    let sandbox = Sandbox::from_build_script("g++ -c one.cpp");
     sandbox.write("one.cpp", "int one = 1;");
-    sandbox.ok("build-wheel --accelerator cpu");
-    sandbox.ok("cache export-history exported.json");
-    sandbox.write("saved.json", &format!("\u{feff}{}", sandbox.read("exported.json").replace('\n', "\r\n")));
-    let cold = "--cache-dir .cold";
-    sandbox.ok(&format!("cache import-history saved.json {cold}"));
-    sandbox.ok(&format!("cache export-history again.json {cold}"));
-    assert!(
-        sandbox.read("again.json") == sandbox.read("exported.json")
-            && sandbox.read("again.json").contains("one.cpp")
-    );
+    sandbox.succeeds(BUILD_FOR_CPU);
+    sandbox.succeeds("cache export-history exported.json");
+    let exported = sandbox.read("exported.json");
+    assert_contains(&exported, "one.cpp");
+
+    let in_other_cache = "--cache-dir .other";
+    sandbox.write("saved-on-windows.json", &format!("\u{feff}{}", exported.replace('\n', "\r\n")));
+    sandbox.succeeds(&format!("cache import-history saved-on-windows.json {in_other_cache}"));
+    sandbox.succeeds(&format!("cache export-history exported-again.json {in_other_cache}"));
+    assert_eq!(sandbox.read("exported-again.json"), exported);
 
     sandbox.write("newer.json", r#"{"schema": 2}"#);
-    assert!(
-        sandbox
-            .fails(&format!("cache import-history newer.json {cold}"), 2, "bad-config")
-            .contains("Upgrade")
+    let too_new =
+        sandbox.fails(&format!("cache import-history newer.json {in_other_cache}"), 2, "bad-config");
+    assert_snapshot!(too_new.error(), @r"
+    error newer.json has schema 2, which this version does not read
+    remedy Upgrade gpuwheel.
+    ");
+    sandbox.fails(&format!("cache import-history one.cpp {in_other_cache}"), 2, "bad-input");
+
+    // The first build warns about a damaged history, and replaces it.
+    sandbox.shell("for file in .other/history/*.json; do echo '{' > $file; done");
+    let build = format!("{BUILD_FOR_CPU} --no-cache {in_other_cache}");
+    assert_snapshot!(
+        sandbox.succeeds(&build).messages_with("history is not used"),
+        @"warning the compile history is not used: [TMP]/.other/history/demo-[HASH].json is not a compile history: EOF while parsing an object at line 2 column 0"
     );
-    sandbox.fails(&format!("cache import-history one.cpp {cold}"), 2, "bad-input");
-    sandbox.sh("for file in .cold/history/*.json; do echo '{' > $file; done");
-    let build = format!("build-wheel --accelerator cpu --no-cache {cold}");
-    assert!(sandbox.ok(&build).stderr.contains("history is not used"));
-    assert!(!sandbox.ok(&build).stderr.contains("history is not used"));
+    assert_lacks(&sandbox.succeeds(&build).stderr, "history is not used");
 }

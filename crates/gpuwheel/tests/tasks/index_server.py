@@ -1,14 +1,14 @@
-"""Serves the current folder on loopback to user `me` with password `s3cret`; prints its port."""
+"""Serves the current folder on loopback to user `me` with password `s3cret`. Prints its port."""
 
 import base64
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 
-EXPECTED = "Basic " + base64.b64encode(b"me:s3cret").decode()
+AUTHORIZATION = "Basic " + base64.b64encode(b"me:s3cret").decode()
 
 
 class Handler(SimpleHTTPRequestHandler):
     def send_head(self):
-        if self.headers.get("Authorization") == EXPECTED:
+        if self.headers.get("Authorization") == AUTHORIZATION:
             return super().send_head()
         return self.send_error(401)
 

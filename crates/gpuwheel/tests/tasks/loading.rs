@@ -1,223 +1,323 @@
-//! A wheel that is handed over loads, and says what it needs.
+//! Every wheel that gpuwheel delivers can be loaded, and declares what it needs.
 
-use gpuwheel_devkit::from_conda;
+use camino::Utf8PathBuf;
+use insta::assert_snapshot;
+use serde_json::json;
 
-use crate::{
-    modules::{COMPILE, CPU},
-    support::{NVCC, Sandbox},
-};
+use crate::support::{BUILD_FOR_CPU, COMPILE_KERNEL, COMPILE_MODULE, Sandbox, assert_contains, assert_lacks};
 
-const ONE: &str = "#define VALUE 1\n";
-const HELPER: &str = "int helper(void);\n#define VALUE helper()\n";
+/// A `value.h` for a module that needs no other library.
+const RETURNS_ONE: &str = "#define VALUE 1\n";
+/// A `value.h` for a module that calls `helper()`, which `HELPER_SOURCE` defines.
+const CALLS_HELPER: &str = "int helper(void);\n#define VALUE helper()\n";
+const HELPER_SOURCE: &str = "int helper(void) { return 8; }";
 
-/// The wheel that a build's checks refused.
-fn rejected(told: &str) -> &str {
-    told.split_once("the rejected wheel is at ").unwrap().1.lines().next().unwrap()
-}
-
-/// Packs the project's files with no check, as another tool would.
-fn packed_elsewhere(sandbox: &Sandbox) -> String {
-    sandbox.sh("mkdir -p tools plain && ln -sf \"$(command -v python3)\" tools/python
-                PATH=$PWD/tools:$PATH python3 -c 'import backend; backend.build_wheel(\"plain\")'");
-    // This gives it a RECORD.
-    sandbox.ok(&format!("rename {} --out packed --local x", sandbox.sh("ls plain/*.whl"))).wheel().to_string()
-}
-
-#[test]
-fn a_symbol_that_nothing_defines_is_found_by_loading_and_by_reading() {
-    let sandbox = Sandbox::scripted_module(COMPILE, HELPER);
-    assert!(sandbox.fails(CPU, 5, "undefined-symbol").contains("uses helper, which nothing defines"));
-    assert!(!sandbox.dir.join("dist").exists());
-    let wheel = packed_elsewhere(&sandbox);
-    for task in [format!("verify {wheel} --no-kernels"), format!("repair {wheel} --out repaired")] {
-        assert!(sandbox.fails(&task, 5, "undefined-symbol").contains("helper"));
-    }
-}
-
-#[test]
-fn reading_knows_what_python_the_system_and_the_wheel_define() {
-    let script =
-        format!("gcc -shared -fPIC helper.c -o demo/libhelper.so\n{COMPILE} -Ldemo -lhelper $SEARCH");
-    let sandbox = Sandbox::scripted_module(
-        &script,
-        "#include <math.h>\nint helper(void);\n#define VALUE (long)cbrt(helper())\n",
+/// Runs the project's backend directly, as another tool would, so that none of gpuwheel's checks run.
+fn build_without_checks(sandbox: &Sandbox) -> Utf8PathBuf {
+    let raw_wheel = sandbox.shell(
+        r#"mkdir -p tools raw
+           ln -sf "$(command -v python3)" tools/python
+           PATH=$PWD/tools:$PATH python3 -c 'import backend; backend.build_wheel("raw")'
+           ls raw/*.whl"#,
     );
-    sandbox.write("helper.c", "int helper(void) { return 8; }");
-    let wheel = packed_elsewhere(&sandbox);
-    assert!(
-        sandbox
-            .fails(&format!("verify {wheel} --no-kernels"), 5, "missing-library")
-            .contains("none of its search paths")
-    );
-    sandbox.fails(CPU, 5, "missing-library");
-    let sandbox = sandbox.with("SEARCH", "-Wl,-rpath,$ORIGIN");
-    let built = sandbox.ok(CPU);
-    assert_eq!(sandbox.value_in(&built), "2");
-    sandbox.ok(&format!("verify {} --no-kernels", built.wheel()));
+    // The backend writes no RECORD, and renaming adds one.
+    sandbox.succeeds(&format!("rename {raw_wheel} --out unchecked --local x")).wheel().to_owned()
 }
 
 #[test]
-fn a_package_may_load_a_library_before_its_module() {
-    let script = format!("gcc -shared -fPIC helper.c -o demo/libhelper.so\n{COMPILE}");
-    let sandbox = Sandbox::scripted_module(&script, HELPER);
-    sandbox.write("helper.c", "int helper(void) { return 8; }");
+fn undefined_symbol_is_found_by_build_verify_and_repair() {
+    let sandbox = Sandbox::from_module_script(COMPILE_MODULE, CALLS_HELPER);
+    assert_snapshot!(sandbox.fails(BUILD_FOR_CPU, 5, "undefined-symbol").error(), @r"
+    error demo/m.[PYTHON_ABI].so uses helper, which nothing defines
+      the rejected wheel is at [CACHE]/rejected/demo-1.0-[PYTHON_TAG]-[PYTHON_TAG]-linux_x86_64.whl
+    remedy Add the source file or the library that defines it to the project's build. `c++filt` turns a name that begins with `_Z` into C++.
+    ");
+    assert!(!sandbox.exists("dist"));
+
+    let wheel = build_without_checks(&sandbox);
+    let verified = sandbox.fails(&format!("verify {wheel} --no-kernels"), 5, "undefined-symbol");
+    assert_snapshot!(verified.error(), @r"
+    error demo/m.[PYTHON_ABI].so uses helper, which nothing defines
+    remedy Add the source file or the library that defines it to the project's build. `c++filt` turns a name that begins with `_Z` into C++.
+    ");
+    let repaired = sandbox.fails(&format!("repair {wheel} --out repaired"), 5, "undefined-symbol");
+    assert_snapshot!(repaired.error(), @r"
+    error demo/m.[PYTHON_ABI].so uses helper, which nothing defines
+    remedy Add the source file or the library that defines it to the project's build. `c++filt` turns a name that begins with `_Z` into C++.
+    ");
+}
+
+#[test]
+fn symbols_from_python_the_system_and_reachable_libraries_of_the_wheel_are_accepted() {
+    let script = format!(
+        "gcc -shared -fPIC helper.c -o demo/libhelper.so
+         {COMPILE_MODULE} -Ldemo -lhelper $RPATH_FLAG"
+    );
+    let header = "#include <math.h>\nint helper(void);\n#define VALUE (long)cbrt(helper())\n";
+    let sandbox = Sandbox::from_module_script(&script, header);
+    sandbox.write("helper.c", HELPER_SOURCE);
+
+    // Without a search path, the module cannot find the library beside it.
+    let wheel = build_without_checks(&sandbox);
+    let refused = sandbox.fails(&format!("verify {wheel} --no-kernels"), 5, "missing-library");
+    assert_snapshot!(refused.error(), @r"
+    error demo/m.[PYTHON_ABI].so needs libhelper.so, and none of its search paths leads to demo/libhelper.so
+    remedy Run `repair`, which adds that path.
+    ");
+    sandbox.fails(BUILD_FOR_CPU, 5, "missing-library");
+
+    let sandbox = sandbox.with_env("RPATH_FLAG", "-Wl,-rpath,$ORIGIN");
+    let built = sandbox.succeeds(BUILD_FOR_CPU);
+    assert_eq!(sandbox.module_value(&built), "2");
+    sandbox.succeeds(&format!("verify {} --no-kernels", built.wheel()));
+}
+
+#[test]
+fn package_may_preload_a_library_that_its_module_needs() {
+    let script = format!("gcc -shared -fPIC helper.c -o demo/libhelper.so\n{COMPILE_MODULE}");
+    let sandbox = Sandbox::from_module_script(&script, CALLS_HELPER);
+    sandbox.write("helper.c", HELPER_SOURCE);
     sandbox.write(
         "demo/__init__.py",
         "import ctypes\nctypes.CDLL(__path__[0] + '/libhelper.so', ctypes.RTLD_GLOBAL)\n",
     );
-    assert_eq!(sandbox.value_in(&sandbox.ok(CPU)), "8");
+
+    assert_eq!(sandbox.module_value(&sandbox.succeeds(BUILD_FOR_CPU)), "8");
 }
 
 #[test]
-fn a_bridge_to_torch_may_get_its_symbols_later_if_its_code_shares_them() {
+fn undefined_torch_symbol_is_allowed_if_the_module_mentions_rtld_global() {
     let header = "int aoti_torch_device_type_cpu(void);\n#define VALUE aoti_torch_device_type_cpu()\n";
-    let sandbox = Sandbox::scripted_module(COMPILE, header);
-    sandbox.fails(CPU, 5, "undefined-symbol");
-    sandbox.write("value.h", &format!("{header}const char* name_from_cython = \"RTLD_GLOBAL\";"));
-    let built = sandbox.ok(CPU);
-    let told = sandbox.ok(&format!("verify {} --no-kernels", built.wheel())).stderr;
-    assert!(told.contains("uses aoti_torch_device_type_cpu"), "{told}");
-}
+    let sandbox = Sandbox::from_module_script(COMPILE_MODULE, header);
+    sandbox.fails(BUILD_FOR_CPU, 5, "undefined-symbol");
 
-#[test]
-fn device_code_that_was_never_linked_is_named_as_the_cause() {
-    let sandbox = Sandbox::scripted(
-        "nvcc -dc -Xcompiler -fPIC kernel.cu\ng++ -shared kernel.o -o libkernel.so -lcudart_static",
+    // Cython leaves such a string in a module that loads torch with this flag.
+    sandbox.append("value.h", "const char* name_from_cython = \"RTLD_GLOBAL\";");
+    let built = sandbox.succeeds(BUILD_FOR_CPU);
+    let verified = sandbox.succeeds(&format!("verify {} --no-kernels", built.wheel()));
+    assert_snapshot!(
+        verified.messages_with("aoti_torch"),
+        @"warning demo/m.[PYTHON_ABI].so uses aoti_torch_device_type_cpu, which nothing defines; the wheel's Python code has to load a library that does"
     );
-    let told = sandbox.fails("build-wheel --arch 9.0", 5, "undefined-symbol");
-    assert!(told.contains("never linked") && told.contains("CUDA_RESOLVE_DEVICE_SYMBOLS"), "{told}");
 }
 
 #[test]
-fn an_empty_or_misnamed_module_fails() {
-    let sandbox = Sandbox::scripted_module("", ONE);
-    for (script, fault) in [
-        (": > demo/m.abi3.so", "is empty"),
-        ("echo text > demo/m.abi3.so", "is no binary"),
-        ("gcc -shared -x c /dev/null -o demo/m.abi3.so", "exports nothing"),
-        (
-            "echo 'void PyInit_other(void) {}' | gcc -shared -x c - -o demo/m.abi3.so",
-            "defines the module other",
-        ),
+fn missing_device_link_is_named_as_the_cause() {
+    let sandbox = Sandbox::from_build_script(
+        "nvcc -dc -Xcompiler -fPIC kernel.cu
+         g++ -shared kernel.o -o libkernel.so -lcudart_static",
+    );
+
+    assert_snapshot!(sandbox.fails("build-wheel --arch 9.0", 5, "undefined-symbol").error(), @r"
+    error libkernel.so uses __cudaRegisterLinkedBinary_[HASH]_9_kernel_cu_[HASH], which nothing defines: its device code was compiled as relocatable and never linked
+      the rejected wheel is at [CACHE]/rejected/demo-1.0-py3-none-linux_x86_64.whl
+    remedy Add the device link: CUDA_RESOLVE_DEVICE_SYMBOLS ON in CMake, `dlink=True` for torch's CUDAExtension, or `nvcc -dlink`. Otherwise compile without `-rdc`.
+    ");
+}
+
+#[test]
+fn empty_or_misnamed_module_is_refused() {
+    let sandbox = Sandbox::from_module_script("", RETURNS_ONE);
+
+    let mut errors = String::new();
+    for script in [
+        ": > demo/m.abi3.so",
+        "echo text > demo/m.abi3.so",
+        "gcc -shared -x c /dev/null -o demo/m.abi3.so",
+        "echo 'void PyInit_other(void) {}' | gcc -shared -x c - -o demo/m.abi3.so",
     ] {
         sandbox.write("build.sh", script);
-        assert!(sandbox.fails(CPU, 5, "import-failed").contains(fault), "{script}");
-        sandbox.fails(&format!("verify {} --no-kernels", packed_elsewhere(&sandbox)), 5, "import-failed");
+        errors += &sandbox.fails(BUILD_FOR_CPU, 5, "import-failed").error_under(script);
+        sandbox.fails(&format!("verify {} --no-kernels", build_without_checks(&sandbox)), 5, "import-failed");
     }
+    assert_snapshot!("broken_modules", errors);
 }
 
 #[test]
-fn a_module_that_fails_as_it_starts_is_refused_unless_it_only_lacks_a_gpu_or_a_dependency() {
-    let sandbox = Sandbox::scripted_module(COMPILE, ONE);
-    let at_start = |code: &str| sandbox.write("value.h", &format!("{ONE}#define AT_START {code}\n"));
-    at_start("*(volatile int*)0 = 1");
-    assert!(sandbox.fails(CPU, 5, "import-failed").contains("SIGSEGV"));
-    at_start("return PyErr_Format(PyExc_RuntimeError, \"bad table\")");
-    assert!(sandbox.fails(CPU, 5, "import-failed").contains("bad table"));
-    at_start("if (!PyImport_ImportModule(\"demo.left_out\")) return NULL");
-    assert!(sandbox.fails(CPU, 5, "import-failed").contains("demo.left_out"));
-    at_start("if (!PyImport_ImportModule(\"some_dependency\")) return NULL");
-    assert!(sandbox.ok(CPU).stderr.contains("some_dependency"));
-    at_start("return PyErr_Format(PyExc_RuntimeError, \"no CUDA-capable device is detected\")");
-    let built = sandbox.ok(CPU);
-    // `test` then has nothing to show for itself.
-    assert!(
-        sandbox.fails(&format!("test {}", built.wheel()), 1, "test-failed").contains("nothing was imported")
+fn module_that_fails_on_import_is_refused() {
+    let sandbox = Sandbox::from_module_script(COMPILE_MODULE, RETURNS_ONE);
+
+    let mut errors = String::new();
+    for statement in [
+        "*(volatile int*)0 = 1",
+        r#"return PyErr_Format(PyExc_RuntimeError, "bad table")"#,
+        r#"if (!PyImport_ImportModule("demo.left_out")) return NULL"#,
+    ] {
+        sandbox.write("value.h", &format!("{RETURNS_ONE}#define ON_IMPORT {statement}\n"));
+        errors += &sandbox.fails(BUILD_FOR_CPU, 5, "import-failed").error_under(statement);
+    }
+    assert_snapshot!("failed_imports", errors);
+}
+
+#[test]
+fn module_that_only_lacks_a_dependency_or_a_gpu_is_accepted() {
+    let sandbox = Sandbox::from_module_script(COMPILE_MODULE, RETURNS_ONE);
+    let build_with_on_import = |statement: &str| {
+        sandbox.write("value.h", &format!("{RETURNS_ONE}#define ON_IMPORT {statement}\n"));
+        sandbox.succeeds(BUILD_FOR_CPU)
+    };
+
+    let lacks_dependency =
+        build_with_on_import(r#"if (!PyImport_ImportModule("some_dependency")) return NULL"#);
+    assert_snapshot!(
+        lacks_dependency.messages_with("some_dependency"),
+        @"unloaded demo/m.[PYTHON_ABI].so is only checked by reading, because there is no module named some_dependency, which it imports"
+    );
+
+    let lacks_gpu = build_with_on_import(
+        r#"return PyErr_Format(PyExc_RuntimeError, "no CUDA-capable device is detected")"#,
+    );
+    // `test` does not pass, because it could import nothing.
+    let tested = sandbox.fails(&format!("test {}", lacks_gpu.wheel()), 1, "test-failed");
+    assert_snapshot!(
+        tested.messages_with("nothing was imported"),
+        @"error nothing was imported, because every module was skipped"
     );
 }
 
 #[test]
-fn a_library_that_only_the_linker_finds_fails_unless_it_is_left_to_the_users() {
-    let script =
-        format!("mkdir -p far\ngcc -shared -fPIC helper.c -o far/libhelper.so\n{COMPILE} -Lfar -lhelper");
-    let sandbox = Sandbox::scripted_module(&script, HELPER);
-    sandbox.write("helper.c", "int helper(void) { return 8; }");
-    let told = sandbox.fails(CPU, 5, "missing-library");
-    assert!(
-        told.contains("libhelper.so, which the loader does not find") && rejected(&told).ends_with(".whl"),
-        "{told}"
+fn library_that_only_the_linker_finds_is_refused_unless_it_is_excluded() {
+    let script = format!(
+        "mkdir -p elsewhere
+         gcc -shared -fPIC helper.c -o elsewhere/libhelper.so
+         {COMPILE_MODULE} -Lelsewhere -lhelper"
     );
-    let built = sandbox.ok(&format!("{CPU} --exclude 'libh*'"));
-    let repaired = sandbox.ok(&format!("repair {} --exclude 'libh*' --out repaired", built.wheel()));
-    assert_eq!(repaired.json["excluded"], serde_json::json!(["libhelper.so"]));
-    assert!(repaired.stderr.contains("excluded libhelper.so"), "{}", repaired.stderr);
+    let sandbox = Sandbox::from_module_script(&script, CALLS_HELPER);
+    sandbox.write("helper.c", HELPER_SOURCE);
+    assert_snapshot!(sandbox.fails(BUILD_FOR_CPU, 5, "missing-library").error(), @r"
+    error demo/m.[PYTHON_ABI].so cannot be loaded: it needs libhelper.so, which the loader does not find
+      the rejected wheel is at [CACHE]/rejected/demo-1.0-[PYTHON_TAG]-[PYTHON_TAG]-linux_x86_64.whl
+    remedy Add --repair, which brings it with the wheel. If the wheel's users install it themselves, say `--exclude libhelper.so`.
+    ");
+
+    let built = sandbox.succeeds(&format!("{BUILD_FOR_CPU} --exclude 'libh*'"));
+    let repaired = sandbox.succeeds(&format!("repair {} --exclude 'libh*' --out repaired", built.wheel()));
+    assert_eq!(repaired.json["excluded"], json!(["libhelper.so"]));
+    assert_snapshot!(
+        repaired.messages_with("excluded"),
+        @"excluded libhelper.so, which the wheel's users must install"
+    );
 }
 
 #[test]
-fn the_drivers_stub_stands_in_for_the_driver_and_hides_no_fault() {
-    let header = "int cuInit(unsigned); int helper(void);\n#define VALUE (cuInit(0) + MORE)\n";
-    let sandbox = Sandbox::scripted_module(&format!("{COMPILE} -DMORE=$MORE -lcuda"), header);
-    let built = sandbox.ok("build-wheel --arch 9.0 --no-kernels --env MORE=0");
-    assert!(!built.stderr.contains("only checked by reading"), "{}", built.stderr);
-    assert!(sandbox.ok(&format!("test {}", built.wheel())).stderr.contains("imported demo.m"));
-    sandbox.fails("build-wheel --arch 9.0 --no-kernels --env 'MORE=helper()'", 5, "undefined-symbol");
+fn driver_stub_lets_a_module_load_and_hides_no_undefined_symbol() {
+    let header = "int cuInit(unsigned); int helper(void);\n#define VALUE (cuInit(0) + EXTRA)\n";
+    let sandbox = Sandbox::from_module_script(&format!("{COMPILE_MODULE} -DEXTRA=$EXTRA -lcuda"), header);
+
+    let built = sandbox.succeeds("build-wheel --arch 9.0 --no-kernels --env EXTRA=0");
+    assert_lacks(&built.stderr, "only checked by reading");
+    let tested = sandbox.succeeds(&format!("test {}", built.wheel()));
+    assert_snapshot!(tested.messages_with("imported"), @"imported demo.m");
+
+    sandbox.fails("build-wheel --arch 9.0 --no-kernels --env 'EXTRA=helper()'", 5, "undefined-symbol");
 }
 
 #[test]
-fn a_wheel_without_a_module_is_tested_by_importing_its_package() {
-    let sandbox = Sandbox::scripted("");
-    let wheel = sandbox.ok(CPU).wheel().to_owned();
-    assert!(sandbox.fails(&format!("test {wheel}"), 1, "test-failed").contains("nothing was imported"));
+fn wheel_without_an_extension_module_is_tested_by_importing_its_package() {
+    let sandbox = Sandbox::from_build_script("");
+    let empty = sandbox.succeeds(BUILD_FOR_CPU);
+    let tested = sandbox.fails(&format!("test {}", empty.wheel()), 1, "test-failed");
+    assert_snapshot!(
+        tested.messages_with("nothing was imported"),
+        @"error nothing was imported, because the wheel has no module"
+    );
+
     sandbox.write("demo/__init__.py", "");
-    assert!(sandbox.ok(&format!("test {}", sandbox.ok(CPU).wheel())).stderr.contains("imported demo"));
+    let with_package = sandbox.succeeds(BUILD_FOR_CPU);
+    let tested = sandbox.succeeds(&format!("test {}", with_package.wheel()));
+    assert_snapshot!(tested.messages_with("imported"), @"imported demo");
 }
 
 #[test]
-fn a_libstdcxx_newer_than_the_pythons_is_refused_and_its_remedy_works() {
-    let python = from_conda(&["python=3.10", "libstdcxx-ng=11"]).unwrap().join("python");
-    let sandbox = Sandbox::scripted_module(&format!("g++ -c -fPIC wait.cpp\n{COMPILE} wait.o -lstdc++"), ONE);
+#[ignore = "slow: `cargo xtask acceptance slow-tests` runs it"]
+fn module_that_needs_a_newer_libstdcxx_than_pythons_is_refused_and_the_remedy_works() {
+    let python = gpuwheel_devkit::from_conda(&["python=3.10", "libstdcxx-ng=11"]).unwrap().join("python");
+    let script = format!("g++ -c -fPIC wait.cpp\n{COMPILE_MODULE} wait.o -lstdc++");
+    let sandbox = Sandbox::from_module_script(&script, RETURNS_ONE);
+    // Since GCC 12, this function needs the symbol version GLIBCXX_3.4.30.
     sandbox.write(
         "wait.cpp",
-        "#include <condition_variable>\nvoid wait(std::condition_variable& on, std::unique_lock<std::mutex>& lock) { on.wait(lock); }",
+        "#include <condition_variable>
+         void wait(std::condition_variable& signal, std::unique_lock<std::mutex>& lock) { signal.wait(lock); }",
     );
-    let told = sandbox.fails(&format!("{CPU} --python {python}"), 5, "import-failed");
-    assert!(told.contains("needs GLIBCXX_3.4.30") && told.contains("--manylinux 2_28"), "{told}");
-    sandbox.ok(&format!("{CPU} --python {python} --manylinux 2_28"));
+    let build = format!("{BUILD_FOR_CPU} --python {python}");
+
+    assert_snapshot!(sandbox.fails(&build, 5, "import-failed").error(), @r"
+    error demo/m.[PYTHON_ABI].so needs GLIBCXX_3.4.30, but this Python loads [CACHE]/environments/dev-[HASH]/bin/../lib/libstdc++.so.6, which is older
+      the rejected wheel is at [CACHE]/rejected/demo-1.0-[PYTHON_TAG]-[PYTHON_TAG]-linux_x86_64.whl
+    remedy Update the libstdc++ of that Python's environment, as with `conda install -c conda-forge libstdcxx-ng`, or build with `--manylinux 2_28`, which needs only an old one.
+    ");
+    sandbox.succeeds(&format!("{build} --manylinux 2_28"));
 }
 
 #[test]
-fn a_wheel_that_links_a_fetched_toolkit_works_once_it_is_installed() {
-    let header = "int cudaRuntimeGetVersion(int*);\n#define VALUE ({ int version = 0; cudaRuntimeGetVersion(&version); version / 1000; })\n";
-    let sandbox = Sandbox::scripted_module(
-        &format!("{COMPILE} -lcudart -Wl,-rpath,\"$CUDA_HOME/lib64\"\n{NVCC}"),
-        header,
+fn wheel_that_links_a_fetched_toolkit_works_once_installed() {
+    let header = "int cudaRuntimeGetVersion(int*);
+                  #define VALUE ({ int version = 0; cudaRuntimeGetVersion(&version); version / 1000; })\n";
+    let script = format!("{COMPILE_MODULE} -lcudart -Wl,-rpath,\"$CUDA_HOME/lib64\"\n{COMPILE_KERNEL}");
+    let sandbox = Sandbox::from_module_script(&script, header).without_hard_links();
+
+    let built = sandbox.succeeds("build-wheel --arch 9.0");
+
+    let wheel = built.wheel();
+    assert!(built.wheel_name().ends_with("-linux_x86_64.whl"), "{wheel}");
+    assert_snapshot!(
+        sandbox.requirements_of(wheel).join("\n"),
+        @r#"nvidia-cuda-runtime>=13.0,<14; sys_platform == "linux""#
     );
-    let built = sandbox.ok("build-wheel --arch 9.0");
-    assert!(built.wheel().as_str().ends_with("-linux_x86_64.whl"));
-    assert!(sandbox.requirements_of(built.wheel())[0].starts_with("nvidia-cuda-runtime"));
-    let inspected = sandbox.ok(&format!("inspect {}", built.wheel())).json;
-    assert_eq!(inspected["binaries"][0]["search_paths"], serde_json::json!(["$ORIGIN/../nvidia/cu13/lib"]));
-    sandbox.ok(&format!(
-        "test {} --command \"python -c 'import demo.m; assert demo.m.value() == 13'\"",
-        built.wheel()
+    let inspected = sandbox.succeeds(&format!("inspect {wheel}")).json;
+    assert_eq!(inspected["binaries"][0]["search_paths"], json!(["$ORIGIN/../nvidia/cu13/lib"]));
+    sandbox.succeeds(&format!(
+        r#"test {wheel} --command "python -c 'import demo.m; assert demo.m.value() == 13'""#
     ));
 }
 
 #[test]
-fn repair_refuses_a_wheel_that_was_changed_after_it_was_packed() {
-    let sandbox = Sandbox::scripted_module(COMPILE, ONE);
-    let wheel = sandbox.ok(CPU).wheel().to_owned();
-    sandbox.sh(&format!(
-        "python3 -c \"import zipfile; zipfile.ZipFile('{wheel}', 'a').writestr('demo/added.py', '')\""
+fn repair_refuses_a_wheel_that_was_changed_after_packing() {
+    let sandbox = Sandbox::from_module_script(COMPILE_MODULE, RETURNS_ONE);
+    let wheel = sandbox.succeeds(BUILD_FOR_CPU).wheel().to_owned();
+    sandbox.shell(&format!(
+        r#"python3 -c "import zipfile; zipfile.ZipFile('{wheel}', 'a').writestr('demo/added.py', '')""#
     ));
-    assert!(sandbox.fails(&format!("repair {wheel} --out repaired"), 5, "wrong-record").contains("added.py"));
-    assert!(!sandbox.dir.join("repaired").exists());
+
+    let refused = sandbox.fails(&format!("repair {wheel} --out repaired"), 5, "wrong-record");
+
+    assert_snapshot!(refused.error(), @r"
+    error RECORD is wrong: demo/added.py is not listed
+    remedy The wheel was changed after it was packed. Build it again, and change it only with `rename` or `repair`.
+    ");
+    assert!(!sandbox.exists("repaired"));
 }
 
 #[test]
-fn code_for_this_cpu_gets_no_manylinux_tag() {
-    let sandbox = Sandbox::scripted_module(&format!("{COMPILE} -march=native $DEBUG"), ONE);
-    let repaired = |wheel: &str| sandbox.ok(&format!("repair {wheel} --out repaired")).wheel().to_owned();
-    let built = sandbox.ok(&format!("{CPU} --repair"));
-    assert!(
-        built.wheel().as_str().ends_with("-linux_x86_64.whl")
-            && built.stderr.contains("m.c is compiled with -march=native")
+fn code_built_with_march_native_gets_no_manylinux_tag() {
+    let sandbox = Sandbox::from_module_script(&format!("{COMPILE_MODULE} -march=native"), RETURNS_ONE);
+    let name_after_repair = |wheel: Utf8PathBuf| {
+        sandbox.succeeds(&format!("repair {wheel} --out repaired")).wheel_name().to_owned()
+    };
+
+    let built = sandbox.succeeds(&format!("{BUILD_FOR_CPU} --repair"));
+    assert_contains(built.wheel_name(), "-linux_x86_64.whl");
+    assert_snapshot!(
+        built.messages_with("-march=native"),
+        @"warning m.c is compiled with -march=native, for one machine's CPU, so the wheel gets no manylinux tag"
     );
-    assert!(sandbox.fails(&format!("{CPU} --manylinux 2_28"), 5, "wrong-tag").contains("-march=native"));
-    // Later, the bill of materials tells, and for another tool's wheel the debug information.
-    assert!(repaired(sandbox.ok(CPU).wheel().as_str()).as_str().ends_with("-linux_x86_64.whl"));
-    sandbox.write("build.sh", &format!("{COMPILE} -march=native -g"));
-    assert!(repaired(&packed_elsewhere(&sandbox)).as_str().ends_with("-linux_x86_64.whl"));
-    sandbox.write("build.sh", &format!("{COMPILE} -mtune=native -g"));
-    assert!(repaired(&packed_elsewhere(&sandbox)).as_str().contains("manylinux"));
+    let refused = sandbox.fails(&format!("{BUILD_FOR_CPU} --manylinux 2_28"), 5, "wrong-tag");
+    // If the build ends before gpuwheel notices the flag, a further line says where the rejected wheel is.
+    let lines: Vec<_> =
+        refused.error().lines().filter(|line| !line.contains("rejected wheel")).map(str::to_owned).collect();
+    assert_snapshot!(lines.join("\n"), @r"
+    error m.c is compiled with -march=native, for this machine's CPU alone, so the wheel cannot be manylinux_2_28
+    remedy Build it without that option. The project may have a switch for it, as llama.cpp has `-DGGML_NATIVE=OFF`.
+    ");
+
+    // A later `repair` learns of the flag from the wheel's bill of materials.
+    let unrepaired = sandbox.succeeds(BUILD_FOR_CPU).wheel().to_owned();
+    assert_contains(&name_after_repair(unrepaired), "-linux_x86_64.whl");
+
+    // In another tool's wheel, it finds the flag in the debug information.
+    sandbox.write("build.sh", &format!("{COMPILE_MODULE} -march=native -g"));
+    assert_contains(&name_after_repair(build_without_checks(&sandbox)), "-linux_x86_64.whl");
+    sandbox.write("build.sh", &format!("{COMPILE_MODULE} -mtune=native -g"));
+    assert_contains(&name_after_repair(build_without_checks(&sandbox)), "manylinux");
 }

@@ -1,10 +1,12 @@
-//! The real command, with real toolkits, on real projects.
+//! Runs the real command with real toolkits on real projects.
+//!
+//! Slow tests are marked `#[ignore]`. `docs/testing.md` says which belong there, and how to update snapshots.
 #![cfg(target_os = "linux")]
 
 mod aarch64;
-mod checks;
 mod coverage;
 mod developing;
+mod device_code;
 mod discovery;
 mod examples;
 mod failures;
@@ -13,13 +15,11 @@ mod inputs;
 mod launcher;
 mod loading;
 mod locking;
+mod machine_faults;
 mod manual;
-mod modules;
-mod objects;
-mod own_faults;
-mod ownership;
+mod object_cache;
 mod pipeline;
-mod prevention;
+mod preflight;
 mod provisioning;
 mod rebuilds;
 mod released;
@@ -29,6 +29,8 @@ mod reproducing;
 mod rocm;
 mod secrets;
 mod sources;
+#[path = "../support/mod.rs"]
 mod support;
+mod user_files;
 mod verifying;
 mod xpu;

@@ -1,142 +1,207 @@
-//! The commands that the README and the manual show, run as they are written.
+//! Runs the commands that the README and the manual show, as they are written.
 
 use camino::Utf8Path;
 
-use crate::support::{NVCC, Sandbox};
+use crate::support::{COMPILE_KERNEL, Sandbox, python_version};
 
-/// Commands that are only parsed here, and what runs them for real.
-const RUN_ELSEWHERE: [(&str, &str); 7] = [
-    ("gpuwheel archive", "the acceptance check libtorch-archive, on torch's own wheel"),
-    ("--container", "the acceptance check builder-image"),
-    ("--axis ffmpeg", "the acceptance check ffmpeg"),
-    ("--launcher sccache", "the tests of the object cache"),
-    ("--editable", "the tests of developing"),
-    ("examples/", "each example's own test"),
-    ("examples\\", "the Windows tests"),
+/// A command that contains one of these is only parsed here, because something else runs it.
+const ONLY_PARSED: [&str; 7] = [
+    "gpuwheel archive", // Run by the acceptance check `libtorch-archive`, on torch's own wheel.
+    "--container",      // Run by the acceptance check `builder-image`.
+    "--axis ffmpeg",    // Run by the acceptance check `ffmpeg`.
+    "--launcher sccache", // Run in `object_cache.rs`.
+    "--editable",       // Run in `developing.rs`.
+    "examples/",        // Run by each example's own test.
+    "examples\\",       // Run by the Windows tests.
 ];
-/// A small project stands in for each, since they take hours.
-const PUBLISHED: [&str; 3] = ["causal-conv1d==1.7.0", "flash-attn", "llama-cpp-python"];
-const MATRIX: &str = "[matrix]\nos = ['linux']\npython = ['PYTHON']\naccelerator = ['cuda12.9']\n";
 
-/// The lines of one fenced block that call gpuwheel, and the last configuration shown before it.
-struct Block {
+/// Projects that the docs name. Each gets a folder with a tiny project, because the real ones take hours.
+const NAMED_PROJECTS: [&str; 4] = ["causal-conv1d==1.7.0", "flash-attn", "llama-cpp-python", ".my-project"];
+
+/// The `gpuwheel` on PATH. It records failures, because the shell ignores them in `eval "$(gpuwheel env)"`.
+/// It also gives `gpuwheel cache` a cache of its own, since cleaning the shared one would disturb other tests.
+const GPUWHEEL_WRAPPER: &str = r#"[ "$1" != cache ] || export GPUWHEEL_CACHE_DIR="$PWD/.cache"
+"$GPUWHEEL" "$@" && exit
+echo "gpuwheel $*" >> "$FAILED_COMMANDS"
+exit 1"#;
+
+/// A fenced block of shell commands in the docs.
+struct CodeBlock {
+    /// The file name of the page.
     page: String,
+    /// The lines that call gpuwheel, without prompts and comments.
     commands: Vec<String>,
-    configuration: String,
+    /// The last TOML block before this one on the page.
+    preceding_toml: String,
 }
 
-fn blocks_in(page: &Utf8Path) -> Vec<Block> {
-    let (text, mut configuration, mut blocks) =
-        (fs_err::read_to_string(page).unwrap(), String::new(), Vec::new());
-    for (language, body) in text.split("```").skip(1).step_by(2).filter_map(|fenced| fenced.split_once('\n'))
-    {
-        let typed = body
-            .lines()
-            .filter_map(|line| if language == "console" { line.strip_prefix("$ ") } else { Some(line) });
-        let commands =
-            typed.map(|line| line.split(" # ").next().unwrap().trim().replace("cargo xtask ", "gpuwheel "));
-        let commands: Vec<_> = commands.filter(|line| line.contains("gpuwheel ")).collect();
-        match language {
-            "toml" => body.clone_into(&mut configuration),
-            "sh" | "console" | "powershell" if !commands.is_empty() => {
-                let page = page.file_name().unwrap().to_owned();
-                blocks.push(Block { page, commands, configuration: configuration.clone() });
+impl CodeBlock {
+    fn mentions(&self, phrase: &str) -> bool {
+        self.commands.iter().any(|command| command.contains(phrase))
+    }
+
+    /// Whether running the block compiles or resolves packages.
+    fn is_slow(&self) -> bool {
+        self.mentions("gpuwheel build-wheel") || self.mentions("gpuwheel lock")
+    }
+}
+
+fn all_code_blocks() -> Vec<CodeBlock> {
+    let repository = gpuwheel_devkit::repository();
+    let mut pages = gpuwheel_host::list_dir(repository.join("docs"));
+    pages.retain(|page| page.extension() == Some("md"));
+    pages.push(repository.join("README.md"));
+
+    let blocks: Vec<_> = pages.iter().flat_map(|page| code_blocks_in(page)).collect();
+    assert!(blocks.len() > 30);
+    blocks
+}
+
+fn code_blocks_in(page: &Utf8Path) -> Vec<CodeBlock> {
+    let markdown = fs_err::read_to_string(page).unwrap();
+    let mut preceding_toml = "";
+    let mut blocks = Vec::new();
+
+    // Every second piece is inside a fence.
+    for fenced in markdown.split("```").skip(1).step_by(2) {
+        let Some((language, body)) = fenced.split_once('\n') else { continue };
+        let typed_lines: Vec<_> = match language {
+            "toml" => {
+                preceding_toml = body;
+                continue;
             }
-            _ => {}
+            "console" => body.lines().filter_map(|line| line.strip_prefix("$ ")).collect(),
+            "sh" | "powershell" => body.lines().collect(),
+            _ => continue,
+        };
+
+        let commands: Vec<_> = typed_lines.into_iter().filter_map(gpuwheel_command_in).collect();
+        if !commands.is_empty() {
+            let page = page.file_name().unwrap().to_owned();
+            blocks.push(CodeBlock { page, commands, preceding_toml: preceding_toml.to_owned() });
         }
     }
     blocks
 }
 
-/// A reader's folder: a project that is quick to build, and a machine that seems to have an H100.
-fn project_for(block: &Block) -> Sandbox {
-    let build =
-        format!("mkdir -p demo && touch demo/__init__.py && {NVCC} && mv kernel.so demo/libkernel.so");
-    let sandbox = Sandbox::scripted(&build).with_own_bin();
+/// The line without its comment, if it calls gpuwheel directly or as `cargo xtask`.
+fn gpuwheel_command_in(line: &str) -> Option<String> {
+    let without_comment = line.split(" # ").next().unwrap().trim();
+    let command = without_comment.replace("cargo xtask ", "gpuwheel ");
+    if command.contains("gpuwheel ") { Some(command) } else { None }
+}
+
+/// A reader's folder: a project that is quick to build, on a machine that seems to have an H100.
+fn readers_project() -> Sandbox {
+    let script =
+        format!("mkdir -p demo\ntouch demo/__init__.py\n{COMPILE_KERNEL}\nmv kernel.so demo/libkernel.so");
+    let sandbox = Sandbox::from_build_script(&script).with_dir_on_path("bin");
     sandbox.write_script("bin/nvidia-smi", "echo '0, GPU-1, 580.65.06, 9.0, NVIDIA H100'");
     sandbox.write_script("bin/pip", "echo '/usr/bin/ld: cannot find -lcuda'");
-    // Cleaning the shared cache would disturb the other tests.
-    sandbox.write_script(
-        "bin/gpuwheel",
-        r#"[ "$1" != cache ] || GPUWHEEL_CACHE_DIR=$PWD/.cache; exec "$GPUWHEEL" "$@""#,
-    );
+    sandbox.write_script("bin/gpuwheel", GPUWHEEL_WRAPPER);
     sandbox.write("tools/generate.py", "");
-    let folders = PUBLISHED
-        .iter()
-        .chain(&[".my-project"])
-        .map(|name| format!("'{name}'"))
-        .collect::<Vec<_>>()
-        .join(" ");
-    sandbox.sh(&format!("for it in {folders}; do mkdir \"$it\" && cp backend.py build.sh kernel.cu pyproject.toml \"$it\"; done"));
-    let mentions =
-        |words: &[&str]| block.commands.iter().any(|line| words.iter().any(|word| line.contains(word)));
-    if mentions(&["gpuwheel workflow", "--only"]) {
-        let matrix = MATRIX.replace("PYTHON", &python_version(&sandbox));
-        ["gpuwheel.toml", ".my-project/gpuwheel.toml"].iter().for_each(|name| sandbox.write(name, &matrix));
+
+    for project in NAMED_PROJECTS {
+        for file in ["backend.py", "build.sh", "kernel.cu", "pyproject.toml"] {
+            sandbox.write(&format!("{project}/{file}"), &sandbox.read(file));
+        }
+    }
+
+    let failed_commands = sandbox.dir.join(".failed-commands");
+    sandbox.with_env("FAILED_COMMANDS", failed_commands)
+}
+
+/// Writes the `gpuwheel.toml` that the block's commands assume.
+fn write_config_for(block: &CodeBlock, sandbox: &Sandbox) {
+    if block.mentions("gpuwheel workflow") || block.mentions("--only") {
+        let python = python_version();
+        let matrix = format!("[matrix]\nos = ['linux']\npython = ['{python}']\naccelerator = ['cuda12.9']\n");
+        sandbox.write("gpuwheel.toml", &matrix);
+        sandbox.write(".my-project/gpuwheel.toml", &matrix);
     } else if block.page == "migrating.md" {
-        sandbox.write("gpuwheel.toml", &block.configuration);
+        sandbox.write("gpuwheel.toml", &block.preceding_toml);
     }
-    sandbox
 }
 
-fn python_version(sandbox: &Sandbox) -> String {
-    sandbox.sh("python3 -c 'import sys; print(*sys.version_info[:2], sep=\".\")'")
-}
+/// Shell commands that create what `command` needs: the files that it reads, or an environment to install into.
+fn setup_commands_for(command: &str, sample_wheel: &Utf8Path) -> Vec<String> {
+    let mut setup = Vec::new();
 
-/// What has to be there before `line` can run: the files that it reads, and an environment to install into.
-fn preparations(line: &str, wheel: &Utf8Path) -> String {
-    let mut script = String::new();
-    for pattern in line.split(' ').filter(|word| word.ends_with("-*.whl")) {
-        let (dir, name) = pattern
-            .trim_end_matches("-*.whl")
-            .rsplit_once('/')
-            .unwrap_or((".", pattern.trim_end_matches("-*.whl")));
-        let supply = match dir {
+    for word in command.split(' ') {
+        let Some(stem) = word.strip_suffix("-*.whl") else { continue };
+        let (dir, name) = stem.rsplit_once('/').unwrap_or((".", stem));
+        let create_wheel = match dir {
             "released" => "ln -s dist released".to_owned(),
-            _ => format!("gpuwheel rename {wheel} --out {dir} --name {name}"),
+            _ => format!("gpuwheel rename {sample_wheel} --out {dir} --name {name}"),
         };
-        script += &format!("ls {pattern} >/dev/null 2>&1 || {supply}\n");
+        setup.push(format!("ls {word} >/dev/null 2>&1 || {create_wheel}"));
     }
-    for (sign, step) in [
-        ("gpuwheel index", format!("mkdir -p dist && cp {wheel} dist")),
-        ("--check", "gpuwheel workflow".to_owned()),
-        ("import-history", "gpuwheel cache export-history history.json".to_owned()),
-        ("~/", "HOME=$PWD && mkdir -p .local/share/bash-completion/completions".to_owned()),
-        ("--install", "python3 -m venv --without-pip .venv && . .venv/bin/activate".to_owned()),
+
+    for (phrase, setup_command) in [
+        ("gpuwheel index", format!("mkdir -p dist; cp {sample_wheel} dist").as_str()),
+        ("--check", "gpuwheel workflow"),
+        ("import-history", "gpuwheel cache export-history history.json"),
+        ("~/", "HOME=$PWD; mkdir -p .local/share/bash-completion/completions"),
+        ("--install", "python3 -m venv --without-pip .venv; . .venv/bin/activate"),
     ] {
-        script.extend(line.contains(sign).then(|| step + "\n"));
+        if command.contains(phrase) {
+            setup.push(setup_command.to_owned());
+        }
     }
-    script
+    setup
+}
+
+/// Runs a script in a reader's project, and asserts that no call of gpuwheel in it failed.
+fn run_script(sandbox: &Sandbox, script: &str) {
+    sandbox.shell(script);
+    if sandbox.exists(".failed-commands") {
+        panic!("these commands failed:\n{}\nin:\n{script}", sandbox.read(".failed-commands"));
+    }
+}
+
+fn run_blocks(blocks: impl Iterator<Item = CodeBlock>) {
+    let sample_project = readers_project();
+    let sample = sample_project.succeeds("build-wheel --arch '8.0;9.0'");
+    let python_tag = format!("py{}", python_version().replace('.', "_"));
+
+    for block in blocks {
+        let mut script = vec![format!("# {}", block.page)];
+        for command in &block.commands {
+            if ONLY_PARSED.iter().any(|phrase| command.contains(phrase)) {
+                script.push(format!("{command} --help >/dev/null"));
+            } else {
+                script.extend(setup_commands_for(command, sample.wheel()));
+                script.push(command.replace("../my-project", "./.my-project").replace("py3_11", &python_tag));
+            }
+        }
+
+        let sandbox = readers_project();
+        write_config_for(&block, &sandbox);
+        run_script(&sandbox, &script.join("\n"));
+    }
 }
 
 #[test]
-fn every_command_that_the_docs_show_works() {
-    let root = gpuwheel_devkit::repository();
-    let pages = gpuwheel_host::children(root.join("docs")).into_iter().chain([root.join("README.md")]);
-    let blocks: Vec<_> =
-        pages.filter(|page| page.extension() == Some("md")).flat_map(|page| blocks_in(&page)).collect();
-    assert!(blocks.len() > 30);
-    let builder = project_for(&blocks[0]);
-    let wheel = builder.ok("build-wheel --arch '8.0;9.0'").wheel().to_owned();
-    for block in &blocks {
-        let sandbox = project_for(block);
-        let (cell, mut script) = (format!("py{}", python_version(&sandbox).replace('.', "_")), String::new());
-        for line in &block.commands {
-            script += &match RUN_ELSEWHERE.iter().any(|(sign, _)| line.contains(sign)) {
-                true => format!("{line} --help >/dev/null\n"),
-                false => {
-                    preparations(line, &wheel)
-                        + &line.replace("../my-project", "./.my-project").replace("py3_11", &cell)
-                        + "\n"
-                }
-            };
-        }
-        sandbox.sh(&format!("# {}\n{script}", block.page));
-    }
-    for (sign, _) in RUN_ELSEWHERE {
-        assert!(
-            blocks.iter().flat_map(|it| &it.commands).any(|line| line.contains(sign)),
-            "no page shows {sign}"
-        );
+fn documented_commands_that_build_nothing_work() {
+    run_blocks(all_code_blocks().into_iter().filter(|block| !block.is_slow()));
+}
+
+#[test]
+#[ignore = "slow: `cargo xtask acceptance slow-tests` runs it"]
+fn documented_commands_that_build_work() {
+    run_blocks(all_code_blocks().into_iter().filter(CodeBlock::is_slow));
+}
+
+#[test]
+#[should_panic(expected = "these commands failed")]
+fn failure_inside_eval_is_noticed() {
+    run_script(&readers_project(), r#"eval "$(gpuwheel env --arch banana)""#);
+}
+
+#[test]
+fn every_command_that_is_only_parsed_is_still_in_the_docs() {
+    let blocks = all_code_blocks();
+    for phrase in ONLY_PARSED {
+        assert!(blocks.iter().any(|block| block.mentions(phrase)), "no page shows {phrase}");
     }
 }

@@ -1,71 +1,102 @@
-//! Projects that are not a folder.
+//! Building projects that are given as an sdist, a git URL or a requirement.
 
 use std::io::{BufRead, BufReader};
 
-use crate::support::{NVCC, Sandbox};
+use insta::assert_snapshot;
 
-const PACK: &str = "mkdir demo-1.0; mv *.toml *.py *.sh *.cu demo-1.0; tar czf demo-1.0.tar.gz demo-1.0";
+use crate::support::{BUILD_FOR_CPU, COMPILE_KERNEL, GIT, Sandbox, assert_lacks};
+
+/// A build script that needs no GPU toolkit.
+const COMPILE_C_LIBRARY: &str = "echo 'int x;' | gcc -shared -fPIC -x c - -o plain.so";
+
+/// Moves the sandbox's project into the folder `demo-1.0`, and packs that as `demo-1.0.tar.gz`.
+fn pack_as_sdist(sandbox: &Sandbox) {
+    sandbox.shell("mkdir demo-1.0; mv *.toml *.py *.sh *.cu demo-1.0; tar czf demo-1.0.tar.gz demo-1.0");
+}
 
 #[test]
-fn builds_an_sdist_in_either_format_and_several_projects_at_once() {
-    let sandbox = Sandbox::scripted(NVCC);
-    sandbox.write("gpuwheel.toml", "arch = '8.6'\nout = 'not-yours'\n");
-    sandbox.sh(&format!("{PACK}; python3 -m zipfile -c demo-1.0.ZIP demo-1.0; rm -r demo-1.0"));
-    let built = sandbox.ok("build-wheel demo-1.0.tar.gz demo-1.0.ZIP");
-    assert_eq!((built.targets().as_str(), built.json["wheels"].as_array().unwrap().len()), ("sm_86", 2));
+fn builds_a_tar_and_a_zip_sdist_in_one_command() {
+    let sandbox = Sandbox::from_build_script(COMPILE_KERNEL);
+    // An sdist's configuration may choose the GPUs, but not where the wheel goes.
+    sandbox.write("gpuwheel.toml", "arch = '8.6'\nout = 'ignored'\n");
+    pack_as_sdist(&sandbox);
+    sandbox.shell("python3 -m zipfile -c demo-1.0.ZIP demo-1.0; rm -r demo-1.0");
+
+    let built = sandbox.succeeds("build-wheel demo-1.0.tar.gz demo-1.0.ZIP");
+
+    assert_eq!(built.cuda_targets(), "sm_86");
+    assert_eq!(built.json["wheels"].as_array().unwrap().len(), 2);
     assert!(built.wheel().starts_with(sandbox.dir.join("dist")));
 }
 
 #[test]
-fn a_cut_or_escaping_sdist_is_refused() {
-    let sandbox = Sandbox::scripted(NVCC);
-    sandbox.sh(&format!("{PACK}; head -c 200 demo-1.0.tar.gz > cut.tar.gz; tar czPf escapes.tar.gz --transform 's,^,../,' demo-1.0"));
-    sandbox.fails("plan cut.tar.gz", 2, "bad-input");
-    assert!(sandbox.fails("plan escapes.tar.gz", 2, "bad-input").contains("outside its folder"));
+fn sdist_that_is_truncated_or_writes_outside_its_folder_is_refused() {
+    let sandbox = Sandbox::from_build_script(COMPILE_KERNEL);
+    pack_as_sdist(&sandbox);
+
+    sandbox.shell("head -c 200 demo-1.0.tar.gz > truncated.tar.gz");
+    sandbox.fails("plan truncated.tar.gz", 2, "bad-input");
+
+    sandbox.shell("tar czPf escapes.tar.gz --transform 's,^,../,' demo-1.0");
+    assert_snapshot!(sandbox.fails("plan escapes.tar.gz", 2, "bad-input").error(), @r"
+    error cannot unpack [TMP]/escapes.tar.gz: ../demo-1.0/ would be written outside its folder
+    remedy Get a whole copy of the sdist.
+    ");
 }
 
 #[test]
-fn builds_a_git_revisions_subdirectory() {
-    let sandbox = Sandbox::scripted(NVCC);
-    sandbox.sh("mkdir python; mv *.* python; git init --quiet; git add .; commit='git -c user.name=t -c user.email=t@example.com commit -qam'
-                $commit good; git tag v1; echo 'exit 1' > python/build.sh; $commit bad");
+fn builds_a_subdirectory_of_a_git_revision() {
+    let sandbox = Sandbox::from_build_script(COMPILE_C_LIBRARY);
+    sandbox.shell(&format!(
+        "mkdir python
+         mv *.* python
+         git init --quiet
+         git add .
+         {GIT} commit -qm good
+         git tag v1
+         echo 'exit 1' > python/build.sh
+         {GIT} commit -qam broken"
+    ));
     let url = format!("git+file://{}", sandbox.dir);
-    assert_eq!(
-        sandbox.ok(&format!("build-wheel '{url}@v1#subdirectory=python' --arch 9.0")).targets(),
-        "sm_90"
-    );
+
+    let built = sandbox.succeeds(&format!("{BUILD_FOR_CPU} '{url}@v1#subdirectory=python'"));
+
+    assert_eq!(sandbox.files_in(built.wheel())[0], "plain.so");
     sandbox.fails(&format!("plan {url}@no-such-tag"), 2, "download-failed");
 }
 
 #[test]
 fn builds_a_requirement_from_the_index_in_the_users_pip_settings() {
-    let sandbox = Sandbox::scripted(NVCC);
-    // The version is new each time, so that no answer is remembered from an earlier run.
+    let sandbox = Sandbox::from_build_script(COMPILE_C_LIBRARY);
+    // A random version keeps the shared cache from answering with an earlier run's download.
     let version = fastrand::u32(..);
-    sandbox.sh(&format!(
-        "{PACK}; mkdir -p simple/demo; mv demo-1.0.tar.gz simple/demo/demo-{version}.tar.gz; cd simple/demo
-         echo \"<a href='demo-{version}.tar.gz#sha256=$(sha256sum *.gz | cut -d ' ' -f 1)'>demo-{version}.tar.gz</a>\" > index.html"
-    ));
-    let server = sandbox
-        .inside(duct::cmd!("python3", "-c", include_str!("index_server.py")))
-        .stderr_null()
-        .reader()
-        .unwrap();
+    let sdist = format!("demo-{version}.tar.gz");
+    pack_as_sdist(&sandbox);
+    let sha256 = sandbox.shell("sha256sum demo-1.0.tar.gz | cut -d ' ' -f 1");
+    sandbox.write("simple/demo/index.html", &format!("<a href='{sdist}#sha256={sha256}'>{sdist}</a>"));
+    sandbox.shell(&format!("mv demo-1.0.tar.gz simple/demo/{sdist}"));
+
+    let server_command = sandbox.configure(duct::cmd!("python3", "-c", include_str!("index_server.py")));
+    let server = server_command.stderr_null().reader().unwrap();
     let port = BufReader::new(&server).lines().next().unwrap().unwrap();
-    // The download script's own package comes from the ordinary index.
+
+    // These two commands fetch gpuwheel's own tools from the usual index, since this one lacks them.
     sandbox.fails(&format!("plan http://127.0.0.1:{port}/refused.tar.gz"), 2, "download-failed");
-    sandbox.ok("setup demo-1.0 --arch 9.0");
+    sandbox.succeeds("setup demo-1.0 --accelerator cpu");
 
     sandbox.write("pip.conf", &format!("[global]\nindex-url = http://me:s3cret@127.0.0.1:{port}/simple\n"));
-    let settings = sandbox.dir.join("pip.conf");
-    let sandbox = ["PIP_INDEX_URL", "UV_INDEX_URL", "UV_DEFAULT_INDEX"]
-        .iter()
-        .fold(sandbox, |it, name| it.with(name, ""))
-        .with("PIP_CONFIG_FILE", settings);
-    let build = format!("build-wheel demo=={version} --arch 9.0");
+    let pip_config = sandbox.dir.join("pip.conf");
+    let sandbox = sandbox
+        .with_env("PIP_CONFIG_FILE", pip_config)
+        .with_env("PIP_INDEX_URL", "")
+        .with_env("UV_INDEX_URL", "")
+        .with_env("UV_DEFAULT_INDEX", "");
+    let build = format!("{BUILD_FOR_CPU} demo=={version}");
     let online = sandbox.run(&build);
     server.kill().unwrap();
-    assert_eq!(online.code, 0, "{}", online.stderr);
-    assert!(!fs_err::read_to_string(online.json["log"].as_str().unwrap()).unwrap().contains("s3cret"));
-    assert_eq!(sandbox.ok(&format!("{build} --offline")).targets(), "sm_90");
+    online.assert_success();
+    assert_lacks(&online.log(), "s3cret");
+
+    let offline = sandbox.succeeds(&format!("{build} --offline"));
+    assert_eq!(sandbox.files_in(offline.wheel())[0], "plain.so");
 }

@@ -1,157 +1,199 @@
-//! Intel's real icpx, which gpuwheel fetches.
+//! Builds with Intel's real icpx, which gpuwheel fetches.
 
 use gpuwheel_devkit::workload;
+use insta::assert_snapshot;
+use serde_json::json;
 
 use crate::{
-    governor::survives_clang_being_killed,
-    reproducing::built_twice,
-    support::{Outcome, Sandbox},
+    governor::build_and_kill_one_clang,
+    support::{Outcome, Sandbox, assert_contains},
 };
 
-/// Fast to compile, since it does without the SYCL headers.
-const KERNEL: &str = "template <class Name, class Body> [[clang::sycl_kernel]] void launch(const Body& body) { body(); }\n\
+/// A SYCL kernel that compiles quickly, because it does without the SYCL headers.
+const SYCL_KERNEL: &str = "template <class Name, class Body>
+    [[clang::sycl_kernel]] void launch(const Body& body) { body(); }
     void run(int* x) { launch<class Kernel>([=] { *x = 1; }); }\n";
 
-fn root() -> String {
-    Sandbox::new().ok("setup --accelerator xpu").json["accelerator"]["root"].as_str().unwrap().to_owned()
+/// Fetches oneAPI's compiler into the shared cache, and returns its root folder.
+fn oneapi_root() -> String {
+    let setup = Sandbox::new().succeeds("setup --accelerator xpu");
+    setup.json["accelerator"]["root"].as_str().unwrap().to_owned()
 }
 
-/// On Intel's OpenCL device for the CPU, where the example's kernel is not skipped.
-fn run_kernel(sandbox: Sandbox, built: &Outcome) {
-    let root = root();
+/// Runs the example's tests and its kernel on Intel's OpenCL device for the CPU, so no GPU is needed.
+fn run_example_on_the_cpu(sandbox: Sandbox, built: &Outcome) {
+    let root = oneapi_root();
     let sandbox = sandbox
-        .with("LD_LIBRARY_PATH", format!("{root}/lib"))
-        .with("OCL_ICD_VENDORS", format!("{root}/etc/OpenCL/vendors"));
-    sandbox.run_example_tests(built, "");
-    assert_eq!(
-        sandbox.sh("cd tests && ../.venv/bin/python -c 'import sycl_squares as it; print(it.squares(4))'"),
-        "[0, 1, 4, 9]"
-    );
+        .with_env("LD_LIBRARY_PATH", format!("{root}/lib"))
+        .with_env("OCL_ICD_VENDORS", format!("{root}/etc/OpenCL/vendors"));
+
+    sandbox.run_example_tests(built);
+    let squares = sandbox
+        .shell("cd tests && ../.venv/bin/python -c 'from sycl_squares import squares; print(squares(4))'");
+    assert_eq!(squares, "[0, 1, 4, 9]");
 }
 
 #[test]
-fn the_examples_kernel_is_spirv_and_gives_the_right_answer() {
-    let sandbox = Sandbox::example("sycl");
-    let built = sandbox.ok("build-wheel");
-    assert_eq!(
-        (built.json["wheels"][0]["archs"].to_string(), built.counts().0),
-        (r#"["spir64"]"#.to_owned(), 2)
-    );
-    let tools = format!("{}/bin/compiler", root());
-    let judged = sandbox.sh(&format!(
-        "python3 -m zipfile -e '{}' .unpacked && cd .unpacked && {tools}/clang-offload-extract --stem=image *.so
-         for image in image*; do {tools}/llvm-spirv -to-text $image -o - | grep EntryPoint || true; done",
-        built.wheel()
+#[ignore = "slow: `cargo xtask acceptance slow-tests` runs it"]
+fn sycl_example_holds_spirv_and_gives_the_right_answer() {
+    let sandbox = Sandbox::from_example("sycl");
+
+    let built = sandbox.succeeds("build-wheel");
+
+    assert_eq!(built.json["wheels"][0]["archs"], json!(["spir64"]));
+    assert_eq!(built.compiles().total, 2);
+
+    // LLVM's own tools find the kernel in the wheel.
+    let tools_dir = format!("{}/bin/compiler", oneapi_root());
+    sandbox.unzip(built.wheel(), ".unpacked");
+    let entry_points = sandbox.shell(&format!(
+        "cd .unpacked
+         {tools_dir}/clang-offload-extract --stem=image *.so
+         for image in image*; do {tools_dir}/llvm-spirv -to-text $image -o - | grep EntryPoint || true; done"
     ));
-    assert!(judged.contains("spir64") && judged.contains("squares"), "{judged}");
-    run_kernel(sandbox, &built);
+    assert_contains(&entry_points, "spir64");
+    assert_contains(&entry_points, "squares");
+
+    run_example_on_the_cpu(sandbox, &built);
 }
 
 #[test]
-fn torchs_way_of_calling_icpx_is_narrowed_and_both_passes_headers_are_watched() {
-    let sandbox = Sandbox::scripted(
+#[ignore = "slow: `cargo xtask acceptance slow-tests` runs it"]
+fn torchs_icpx_commands_are_narrowed_and_the_headers_of_both_passes_affect_the_cache() {
+    let sandbox = Sandbox::from_build_script(
         r#"targets=-fsycl-targets=spir64_gen,spir64
-        icpx -fsycl $targets -fsycl-host-compiler=$(dirname $CXX)/g++ "-fsycl-host-compiler-options=-fPIC -I$PWD/include" \
-             -Iinclude -c -x c++ kernel.sycl -o kernel.o
-        icpx kernel.o -o device.o -fsycl -fsycl-link --offload-compress $targets -Xs "-device pvc,bmg"
-        g++ -shared kernel.o device.o -lsycl -o kernel.so && rm *.o"#,
+           icpx -fsycl $targets -fsycl-host-compiler=$(dirname $CXX)/g++ \
+                "-fsycl-host-compiler-options=-fPIC -I$PWD/include" -Iinclude -c -x c++ kernel.sycl -o kernel.o
+           icpx kernel.o -o device.o -fsycl -fsycl-link --offload-compress $targets -Xs "-device pvc,bmg"
+           g++ -shared kernel.o device.o -lsycl -o kernel.so
+           rm *.o"#,
     );
-    let passes = "#ifdef __SYCL_DEVICE_ONLY__\n#include <device.h>\n#else\n#include <host.h>\n#define launch(...)\n#endif\n";
-    sandbox.write("kernel.sycl", &(passes.to_owned() + &KERNEL.replace("void launch(", "void (launch)(")));
-    let build = |device: &str, host: &str| {
-        [("include/device.h", device), ("include/host.h", host)]
-            .iter()
-            .for_each(|(name, text)| sandbox.write(name, text));
-        sandbox.ok("build-wheel --accelerator xpu")
-    };
-    let first = build("", "");
-    assert!(
-        first.stderr.contains("dropped spir64_gen") && first.stderr.contains("holds spir64"),
-        "{}",
-        first.stderr
-    );
-    let later = [build("", ""), build("// edited", ""), build("// edited", "// too")];
-    assert_eq!(later.map(|it| it.counts().1), [1, 0, 0]);
+    // In the host's pass a macro removes the launch. Parentheses keep the macro away from the definition.
+    let per_pass_includes = "#ifdef __SYCL_DEVICE_ONLY__
+                             #include <device.h>
+                             #else
+                             #include <host.h>
+                             #define launch(...)
+                             #endif\n";
+    let kernel = SYCL_KERNEL.replace("void launch(", "void (launch)(");
+    sandbox.write("kernel.sycl", &format!("{per_pass_includes}{kernel}"));
+    sandbox.write("include/device.h", "");
+    sandbox.write("include/host.h", "");
+    let build = || sandbox.succeeds("build-wheel --accelerator xpu");
+
+    let built = build();
+    assert_snapshot!(built.messages_with("dropped"), @r"
+    changed dropped bmg pvc spir64_gen (1 file)
+    changed dropped spir64_gen (1 file)
+    ");
+    assert_snapshot!(built.messages_with("holds"), @"holds spir64, which serves spir64");
+    assert_eq!(build().compiles().cached, 1);
+
+    for header in ["include/device.h", "include/host.h"] {
+        sandbox.write(header, "// edited");
+        assert_eq!(build().compiles().cached, 0, "{header}");
+    }
 }
 
 #[test]
-fn a_build_survives_icpxs_clang_being_killed() {
-    let sandbox = Sandbox::scripted("icpx -fsycl -w -shared -fPIC kernel.cpp -o kernel.so 2> complaints");
-    sandbox.write("kernel.cpp", &(workload::ballast(800) + KERNEL));
-    survives_clang_being_killed(&sandbox, "build-wheel --accelerator xpu", "kernel.cpp");
+#[ignore = "slow: `cargo xtask acceptance slow-tests` runs it"]
+fn build_retries_a_file_whose_clang_was_killed() {
+    let sandbox =
+        Sandbox::from_build_script("icpx -fsycl -w -shared -fPIC kernel.cpp -o kernel.so 2> compiler-stderr");
+    sandbox.write("kernel.cpp", &(workload::ballast(800) + SYCL_KERNEL));
+
+    let built = build_and_kill_one_clang(&sandbox, "build-wheel --accelerator xpu");
+
+    assert_snapshot!(built.messages_with("was killed"), @"requeued kernel.cpp was killed at [SIZE]");
 }
 
 #[test]
-fn oneapis_own_layout_is_found_and_its_scripts_are_loaded() {
-    let (sandbox, real) = (Sandbox::example("sycl"), root());
-    let oneapi = sandbox.dir.join(".intel/one api");
-    let compiler = ".intel/one api/compiler/2025.3";
-    sandbox.write_script(&format!("{compiler}/bin/icpx"), &format!("exec {real}/bin/icpx \"$@\""));
-    sandbox.write(&format!("{compiler}/include/sycl/sycl.hpp"), "");
-    let here = r#"here=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)"#;
+#[ignore = "slow: `cargo xtask acceptance slow-tests` runs it"]
+fn intel_installers_layout_is_found_and_its_vars_scripts_are_loaded() {
+    let real_root = oneapi_root();
+    let sandbox = Sandbox::from_example("sycl");
+    let oneapi_dir = sandbox.dir.join(".intel/one api");
+    let compiler_dir = format!("{oneapi_dir}/compiler/2025.3");
+    let mkl_dir = format!("{oneapi_dir}/mkl/latest");
+    sandbox.write_script(&format!("{compiler_dir}/bin/icpx"), &format!("exec {real_root}/bin/icpx \"$@\""));
+    sandbox.write(&format!("{compiler_dir}/include/sycl/sycl.hpp"), "");
+    let set_here = r#"here=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)"#;
     sandbox.write(
-        &format!("{compiler}/env/vars.sh"),
-        &format!("{here}\nexport CMPLR_ROOT=$here CPATH=$here/include:$CPATH UNRELATED=1\n"),
+        &format!("{compiler_dir}/env/vars.sh"),
+        &format!("{set_here}\nexport CMPLR_ROOT=$here CPATH=$here/include:$CPATH UNRELATED=1\n"),
     );
     sandbox.write(
-        ".intel/one api/mkl/latest/env/vars.sh",
-        &format!("{here}\necho hello\nexport MKLROOT=$here CPATH=$here/include\n"),
+        &format!("{mkl_dir}/env/vars.sh"),
+        &format!("{set_here}\necho hello\nexport MKLROOT=$here CPATH=$here/include\n"),
     );
-    let sandbox = sandbox.with("ONEAPI_ROOT", &oneapi);
-    let plan = sandbox.ok("plan").json;
-    assert_eq!(plan["accelerator"]["root"], format!("{oneapi}/compiler/2025.3"));
-    assert_eq!(plan["env"]["MKLROOT"], format!("{oneapi}/mkl/latest"));
-    assert_eq!(plan["env"]["CPATH"], format!("{oneapi}/compiler/2025.3/include:{oneapi}/mkl/latest/include"));
-    assert!(
-        plan["env"]["CMPLR_ROOT"].as_str().unwrap().contains("/views/") && plan["env"]["UNRELATED"].is_null()
-    );
+    let sandbox = sandbox.with_env("ONEAPI_ROOT", &oneapi_dir);
 
-    sandbox.sh(&format!("rm '{compiler}/include/sycl/sycl.hpp'"));
-    let told = sandbox.fails("plan --toolkit '.intel/one api'", 3, "toolkit-not-found");
-    assert!(
-        told.contains("has no SYCL headers") && told.contains("intel-oneapi-compiler-dpcpp-cpp"),
-        "{told}"
-    );
-    assert_eq!(sandbox.with("CONDA_PREFIX", &real).ok("plan").json["origins"]["toolkit"], "conda");
+    let plan = sandbox.succeeds("plan").json;
+    assert_eq!(plan["accelerator"]["root"], compiler_dir);
+    assert_eq!(plan["env"]["MKLROOT"], mkl_dir);
+    assert_eq!(plan["env"]["CPATH"], format!("{compiler_dir}/include:{mkl_dir}/include"));
+    assert_contains(plan["env"]["CMPLR_ROOT"].as_str().unwrap(), "/views/");
+    assert_eq!(plan["env"]["UNRELATED"], json!(null));
+
+    sandbox.shell(&format!("rm '{compiler_dir}/include/sycl/sycl.hpp'"));
+    let refused = sandbox.fails("plan --toolkit '.intel/one api'", 3, "toolkit-not-found");
+    assert_snapshot!(refused.error(), @r"
+    error [TMP]/.intel/one api (from --toolkit) is no oneAPI toolkit that fits
+        [TMP]/.intel/one api/compiler/2025.3 (--toolkit): oneAPI 2025.3 has no SYCL headers here
+    remedy Drop that option, or name another. Intel's own package is intel-oneapi-compiler-dpcpp-cpp.
+    ");
+
+    let in_conda = sandbox.with_env("CONDA_PREFIX", &real_root);
+    assert_eq!(in_conda.succeeds("plan").json["origins"]["toolkit"], "conda");
 }
 
 #[test]
+#[ignore = "slow: `cargo xtask acceptance slow-tests` runs it"]
 fn repair_finds_an_installed_oneapis_libraries_for_a_wheel_without_device_code() {
-    let root = root();
-    let sandbox = Sandbox::scripted(&format!("cc -shared -fPIC sine.c -L{root}/lib -limf -o sine.so"));
+    let root = oneapi_root();
+    let sandbox =
+        Sandbox::from_build_script(&format!("cc -shared -fPIC sine.c -L{root}/lib -limf -o sine.so"));
     sandbox.write("sine.c", "double sind(double);\ndouble sine(double degrees) { return sind(degrees); }\n");
-    let built = sandbox.ok("build-wheel --accelerator cpu --exclude imf");
-    let sandbox = sandbox.with_empty_cache("other").with("CONDA_PREFIX", &root);
-    let repaired = sandbox.ok(&format!("repair {} --out repaired", built.wheel()));
-    let listing = sandbox.sh("python3 -m zipfile -l repaired/*.whl");
-    assert!(listing.contains("libs/libimf-"), "{listing}\n{}", repaired.stderr);
+    let built = sandbox.succeeds("build-wheel --accelerator cpu --exclude imf");
+    let sandbox = sandbox.with_empty_cache("other").with_env("CONDA_PREFIX", &root);
+
+    let repaired = sandbox.succeeds(&format!("repair {} --out repaired", built.wheel()));
+
+    assert_contains(&sandbox.files_in(repaired.wheel()).join("\n"), "libs/libimf-");
 }
 
 #[test]
-#[ignore = "slow: `cargo xtask acceptance accelerators` runs it"]
-fn the_example_is_reproducible_for_manylinux() {
-    let (sandbox, built) = built_twice("sycl", "--manylinux 2_28");
-    assert!(built.wheel().as_str().contains("manylinux_2_"), "{}", built.wheel());
-    run_kernel(sandbox, &built);
+#[ignore = "slow: `cargo xtask acceptance slow-tests` runs it"]
+fn sycl_example_is_reproducible_for_manylinux() {
+    let sandbox = Sandbox::from_example("sycl");
+    let built = sandbox.build_twice_and_compare("--manylinux 2_28");
+
+    assert_contains(built.wheel_name(), "manylinux_2_");
+    run_example_on_the_cpu(sandbox, &built);
 }
 
 #[test]
-#[ignore = "slow: `cargo xtask acceptance accelerators` runs it"]
-fn a_kernel_is_compiled_ahead_of_time_for_a_gpu_that_debians_ocloc_knows() {
-    // That ocloc crashes on the example's `parallel_for`.
-    let sandbox = Sandbox::scripted(
-        "icpx -fsycl -fPIC -c kernel.cpp && icpx -fsycl -shared kernel.o -Xs -cl-fast-relaxed-math -o kernel.so",
+#[ignore = "slow: `cargo xtask acceptance slow-tests` runs it"]
+fn kernel_is_compiled_ahead_of_time_for_a_gpu_that_debians_ocloc_knows() {
+    // The test has its own kernel, because Debian's ocloc crashes on the example's `parallel_for`.
+    let sandbox = Sandbox::from_build_script(
+        "icpx -fsycl -fPIC -c kernel.cpp
+         icpx -fsycl -shared kernel.o -Xs -cl-fast-relaxed-math -o kernel.so",
     );
     sandbox.write(
         "kernel.cpp",
         "#include <sycl/sycl.hpp>\nvoid run(int* x) { sycl::queue().single_task([=] { *x = 1; }); }\n",
     );
-    let built = sandbox.ok("build-wheel --arch tgllp");
-    assert!(built.stderr.contains("dropped spir64; added spir64_gen tgllp"), "{}", built.stderr);
-    // Its images are of a format that does not name the GPU.
-    assert_eq!(built.json["wheels"][0]["archs"].to_string(), r#"["spir64_gen"]"#);
-    let sections = sandbox
-        .sh(&format!("python3 -m zipfile -e '{}' .unpacked && readelf -SW .unpacked/*.so", built.wheel()));
-    assert!(sections.contains("sycl-spir64_gen"), "{sections}");
+
+    let built = sandbox.succeeds("build-wheel --arch tgllp");
+
+    assert_snapshot!(built.messages_with("dropped"), @r"
+    changed dropped spir64; added spir64_gen (1 file)
+    changed dropped spir64; added spir64_gen tgllp (1 file)
+    ");
+    // That ocloc writes images in a format that does not name the GPU.
+    assert_eq!(built.json["wheels"][0]["archs"], json!(["spir64_gen"]));
+    sandbox.unzip(built.wheel(), ".unpacked");
+    assert_contains(&sandbox.shell("readelf -SW .unpacked/*.so"), "sycl-spir64_gen");
     sandbox.fails("plan --arch bmg", 3, "unsupported-arch");
 }

@@ -1,7 +1,9 @@
-//! The real Windows command, with Windows Python and NVIDIA's nvcc.exe. MSVC is a stand-in.
+//! Runs the real Windows command with Windows Python and NVIDIA's nvcc.exe. MSVC is a fake.
+//!
+//! `cargo xtask test-windows` runs these tests, under Wine on Linux.
 #![cfg(windows)]
 
 mod building;
 mod discovery;
-mod machine;
 mod recovery;
+mod sandbox;

@@ -1,130 +1,155 @@
 //! Compilers that are killed or run out of memory, and builds that are stopped.
+//!
+//! A `// fake:` comment in a source file tells the fake `cl` what to do while it compiles that file.
 
 use std::{
     thread,
     time::{Duration, Instant},
 };
 
-use crate::machine::{GPUWHEEL, Machine, Outcome};
+use crate::sandbox::{Compiles, GPUWHEEL, Outcome, Sandbox};
 
 const BUILD: &str = "build-wheel --accelerator cpu";
 
-/// Adds a source whose compile says its process id, and waits as long as `hold` exists.
-fn add_slow_source(machine: &Machine) {
-    let [pids, hold] = ["pids", "hold"].map(|name| machine.dir.join(name));
-    fs_err::write(&hold, "").unwrap();
-    machine.write(
+/// Runs a command in a console of its own, and presses Ctrl-C there once the file in the first argument exists.
+const PRESS_CTRL_C: &str = "
+import ctypes, os, subprocess, sys, time
+kernel32 = ctypes.windll.kernel32
+kernel32.FreeConsole()
+kernel32.AllocConsole()
+kernel32.SetConsoleCtrlHandler(None, False)
+build = subprocess.Popen(sys.argv[2:], stdin=subprocess.DEVNULL, stdout=sys.stdout, stderr=sys.stderr)
+kernel32.SetConsoleCtrlHandler(None, True)
+while not os.path.exists(sys.argv[1]) and build.poll() is None:
+    time.sleep(0.05)
+kernel32.GenerateConsoleCtrlEvent(0, 0)
+sys.exit(build.wait(120))
+";
+
+/// Adds `slow.c`. Each compiler of it appends its process id to `pids`, then waits while `hold` exists.
+fn add_slow_source(sandbox: &Sandbox) {
+    let pids_file = sandbox.dir.join("pids");
+    let hold_file = sandbox.dir.join("hold");
+    fs_err::write(&hold_file, "").unwrap();
+    sandbox.write(
         r"src\slow.c",
-        &format!("// stand-in: append-pid {pids}\n// stand-in: wait-while {hold}\nint slow;\n"),
+        &format!("// fake: append-pid {pids_file}\n// fake: wait-while {hold_file}\nint slow;\n"),
     );
 }
 
-/// Waits for something that is bound to happen; the limit only keeps a fault from hanging the tests.
-fn eventually<T>(find: impl Fn() -> Option<T>) -> T {
-    let start = Instant::now();
-    loop {
-        if let Some(found) = find() {
-            return found;
+fn let_slow_source_finish(sandbox: &Sandbox) {
+    fs_err::remove_file(sandbox.dir.join("hold")).unwrap();
+}
+
+/// The process id of each compiler that has started on `slow.c`.
+fn slow_source_compilers(sandbox: &Sandbox) -> Vec<u32> {
+    let pids = std::fs::read_to_string(sandbox.dir.join("pids")).unwrap_or_default();
+    pids.lines().filter_map(|line| line.parse().ok()).collect()
+}
+
+/// Waits until the build starts compiling `slow.c` for the `attempt`th time, from 1, and returns the compiler's id.
+fn wait_for_attempt(sandbox: &Sandbox, build: &duct::Handle, attempt: usize) -> u32 {
+    wait_until(|| {
+        if let Some(output) = build.try_wait().unwrap() {
+            panic!("the build ended first:\n{}", String::from_utf8_lossy(&output.stderr));
         }
-        assert!(start.elapsed() < Duration::from_secs(300), "it never happened");
+        slow_source_compilers(sandbox).len() >= attempt
+    });
+    slow_source_compilers(sandbox)[attempt - 1]
+}
+
+/// Polls until `condition` holds. The time limit is generous: it only keeps a bug from hanging the tests.
+fn wait_until(condition: impl Fn() -> bool) {
+    let start = Instant::now();
+    while !condition() {
+        assert!(start.elapsed() < Duration::from_secs(300), "timed out");
         thread::sleep(Duration::from_millis(50));
     }
 }
 
-fn slow_compilers(machine: &Machine) -> Vec<u32> {
-    let pids = std::fs::read_to_string(machine.dir.join("pids")).unwrap_or_default();
-    pids.lines().filter_map(|line| line.parse().ok()).collect()
-}
-
-fn await_compiler(machine: &Machine, build: &duct::Handle, nth: usize) -> u32 {
-    eventually(|| {
-        if let Some(output) = build.try_wait().unwrap() {
-            panic!("the build ended first:\n{}", String::from_utf8_lossy(&output.stderr));
-        }
-        slow_compilers(machine).get(nth).copied()
-    })
-}
-
 fn is_alive(pid: u32) -> bool {
-    gpuwheel_devkit::processes::Observer::of(pid).unwrap().look().iter().any(|it| it.pid == pid)
+    let mut observer = gpuwheel_devkit::processes::Observer::of(pid).unwrap();
+    observer.look().iter().any(|process| process.pid == pid)
 }
 
 #[test]
-fn survives_a_compiler_that_is_killed_and_one_that_runs_out_of_heap() {
-    let machine = Machine::ready("user");
-    add_slow_source(&machine);
-    machine.write(
-        r"src\greedy.c",
-        &format!("// stand-in: out-of-heap-once {}\nint greedy;\n", machine.dir.join("once")),
-    );
-    let build = machine.command(BUILD).start().unwrap();
-    machine.output("taskkill", &["/f", "/pid", &await_compiler(&machine, &build, 0).to_string()]);
-    let kill = format!("import os; os.kill({}, 9)", await_compiler(&machine, &build, 1));
-    machine.output(&machine.kit.python, &["-c", &kill]);
-    await_compiler(&machine, &build, 2);
-    fs_err::remove_file(machine.dir.join("hold")).unwrap();
-    let built = Outcome::of(build.wait().unwrap());
-    assert_eq!((built.code, built.counts()), (0, [3, 0, 2]), "{}", built.stderr);
-    assert!(
-        built.stderr.contains("src/slow.c was killed")
-            && built.stderr.contains("src/greedy.c ran out of memory"),
-        "{}",
-        built.stderr
-    );
-    assert_eq!(machine.evaluate(&built, "demo.answer"), "42");
+fn build_retries_a_compiler_that_was_killed_and_one_that_ran_out_of_heap() {
+    let sandbox = Sandbox::with_build_tools("user");
+    add_slow_source(&sandbox);
+    let marker_file = sandbox.dir.join("once");
+    sandbox.write(r"src\greedy.c", &format!("// fake: out-of-heap-once {marker_file}\nint greedy;\n"));
+    let build = sandbox.gpuwheel(BUILD).start().unwrap();
+
+    // The two ways of killing a process give it different exit codes.
+    let first_compiler = wait_for_attempt(&sandbox, &build, 1);
+    sandbox.run_program("taskkill", &["/f", "/pid", &first_compiler.to_string()]);
+    let second_compiler = wait_for_attempt(&sandbox, &build, 2);
+    sandbox.run_program(&sandbox.tools.python, &["-c", &format!("import os; os.kill({second_compiler}, 9)")]);
+    wait_for_attempt(&sandbox, &build, 3);
+    let_slow_source_finish(&sandbox);
+
+    let built = Outcome::from_output(build.wait().unwrap());
+    assert_eq!(built.exit_code, 0, "{}", built.stderr);
+    assert_eq!(built.compiles(), Compiles { total: 3, cached: 0, retried: 2 }, "{}", built.stderr);
+    built.assert_says("src/slow.c was killed");
+    built.assert_says("src/greedy.c ran out of memory");
+    assert_eq!(sandbox.installed_answer(&built), "42");
 }
 
 #[test]
-fn an_error_in_the_source_is_reported_and_not_tried_again() {
-    let machine = Machine::ready("user");
-    machine.write(r"src\broken.c", "#include <absent.h>\n");
-    let told = machine.fails(BUILD, 1, "missing-header");
-    assert!(told.contains("C1083: Cannot open include file: 'absent.h'"), "{told}");
-    assert_eq!(machine.calls_of("cl").iter().filter(|call| call.concat().contains("broken.c")).count(), 1);
+#[ignore = "slow: `cargo xtask acceptance slow-tests` runs it"]
+fn error_in_the_source_is_reported_and_not_retried() {
+    let sandbox = Sandbox::with_build_tools("user");
+    sandbox.write(r"src\broken.c", "#include <absent.h>\n");
+
+    let failed = sandbox.fails(BUILD, 1, "missing-header");
+
+    failed.assert_says("C1083: Cannot open include file: 'absent.h'");
+    let calls = sandbox.calls_of("cl");
+    assert_eq!(calls.iter().filter(|args| args.concat().contains("broken.c")).count(), 1);
 }
 
 #[test]
-fn a_compile_is_measured_and_stopped_when_it_cannot_fit() {
-    let machine = Machine::ready("user");
-    let hold = machine.dir.join("hold");
-    fs_err::write(&hold, "").unwrap();
-    machine.write(r"src\huge.c", &format!("// stand-in: hold-mib 900\n// stand-in: wait-while {hold}\n"));
-    let told = machine.fails(&format!("{BUILD} --memory 700MiB"), 4, "out-of-memory");
-    assert!(told.contains("src/huge.c cannot fit"), "{told}");
+fn compile_is_measured_and_stopped_when_it_cannot_fit() {
+    let sandbox = Sandbox::with_build_tools("user");
+    let hold_file = sandbox.dir.join("hold");
+    fs_err::write(&hold_file, "").unwrap();
+    sandbox.write(r"src\huge.c", &format!("// fake: hold-mib 900\n// fake: wait-while {hold_file}\n"));
+
+    let failed = sandbox.fails(&format!("{BUILD} --memory 700MiB"), 4, "out-of-memory");
+
+    failed.assert_says("src/huge.c cannot fit");
 }
 
 #[test]
-fn no_compiler_outlives_a_gpuwheel_that_is_killed() {
-    let machine = Machine::ready("user");
-    add_slow_source(&machine);
-    let build = machine.command(BUILD).start().unwrap();
-    let compiler = await_compiler(&machine, &build, 0);
+fn no_compiler_outlives_a_killed_gpuwheel() {
+    let sandbox = Sandbox::with_build_tools("user");
+    add_slow_source(&sandbox);
+    let build = sandbox.gpuwheel(BUILD).start().unwrap();
+    let compiler = wait_for_attempt(&sandbox, &build, 1);
     assert!(is_alive(compiler));
+
     build.kill().unwrap();
-    eventually(|| (!is_alive(compiler)).then_some(()));
+
+    wait_until(|| !is_alive(compiler));
 }
 
-/// Runs the command in a console of its own, and presses Ctrl-C there once the file exists.
-const PRESS_CTRL_C: &str = "
-import ctypes, os, subprocess, sys, time
-kernel = ctypes.windll.kernel32
-kernel.FreeConsole(), kernel.AllocConsole(), kernel.SetConsoleCtrlHandler(None, False)
-build = subprocess.Popen(sys.argv[2:], stdin=subprocess.DEVNULL, stdout=sys.stdout, stderr=sys.stderr)
-kernel.SetConsoleCtrlHandler(None, True)
-while not os.path.exists(sys.argv[1]) and build.poll() is None: time.sleep(0.05)
-kernel.GenerateConsoleCtrlEvent(0, 0)
-sys.exit(build.wait(120))
-";
-
 #[test]
+#[ignore = "slow: `cargo xtask acceptance slow-tests` runs it"]
 fn ctrl_c_ends_every_process_and_the_same_command_resumes() {
-    let machine = Machine::ready("user");
-    add_slow_source(&machine);
-    let pids = machine.dir.join("pids");
-    let args = ["-c", PRESS_CTRL_C, pids.as_str(), GPUWHEEL, "build-wheel", "--accelerator", "cpu", "--json"];
-    let stopped = Outcome::of(&machine.program(&machine.kit.python, &args).run().unwrap());
-    assert_eq!((stopped.code, stopped.text("/error/cause")), (130, "interrupted"), "{}", stopped.stderr);
-    assert!(!is_alive(slow_compilers(&machine)[0]) && !machine.project.join("dist").exists());
-    fs_err::remove_file(machine.dir.join("hold")).unwrap();
-    machine.ok(BUILD);
+    let sandbox = Sandbox::with_build_tools("user");
+    add_slow_source(&sandbox);
+    let pids_file = sandbox.dir.join("pids");
+    let args =
+        ["-c", PRESS_CTRL_C, pids_file.as_str(), GPUWHEEL, "build-wheel", "--accelerator", "cpu", "--json"];
+
+    let stopped = Outcome::from_output(&sandbox.command(&sandbox.tools.python, &args).run().unwrap());
+
+    assert_eq!(stopped.exit_code, 130, "{}", stopped.stderr);
+    assert_eq!(stopped.string_at("/error/cause"), "interrupted");
+    assert!(!is_alive(slow_source_compilers(&sandbox)[0]));
+    assert!(!sandbox.project_dir.join("dist").exists());
+
+    let_slow_source_finish(&sandbox);
+    sandbox.succeeds(BUILD);
 }

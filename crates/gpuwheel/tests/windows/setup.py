@@ -20,7 +20,7 @@ rule cuda_compile
 """
 
 
-def escaped(path):
+def escape_for_ninja(path):
     return str(path).replace(":", "$:").replace(" ", "$ ")
 
 
@@ -39,7 +39,9 @@ class BuildWithNinja(build_ext):
             # An object's path repeats its source's, as it does for a source given in full.
             objects.append(folder / Path(source[3:]).with_suffix(".obj"))
             rule = "cuda_compile" if source.endswith(".cu") else "compile"
-            lines.append(f"build {escaped(objects[-1])}: {rule} {escaped(source)}")
+            object_path = escape_for_ninja(objects[-1])
+            lines.append(f"build {object_path}: {rule} {escape_for_ninja(source)}")
+        # Many Windows programs cannot open a longer path.
         assert all(len(str(path)) < 260 for path in objects), objects
         folder.mkdir(parents=True, exist_ok=True)
         (folder / "build.ninja").write_text("\n".join(lines) + "\n")

@@ -1,63 +1,56 @@
-//! The NVIDIA driver and the GPUs it shows.
+//! Probes NVIDIA's driver and the GPUs that it makes visible.
 
+use camino::Utf8PathBuf;
 use gpuwheel_model::{Version, cuda::Sm};
 use serde::{Deserialize, Serialize};
 
-use crate::{Variables, ask};
+use crate::{Env, run_probe};
 
+/// The name of each Jetson chip in Linux's device tree, and the `sm_` number of its GPU.
+const JETSON_CHIPS: [(&str, u16); 5] =
+    [("tegra210", 53), ("tegra186", 62), ("tegra194", 72), ("tegra234", 87), ("tegra264", 110)];
+
+/// NVIDIA's driver, as `nvidia-smi` describes it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Driver {
     pub version: Version,
-    /// Those that `CUDA_VISIBLE_DEVICES` leaves.
+    /// The GPUs that `CUDA_VISIBLE_DEVICES` does not hide.
     #[serde(default)]
     pub gpus: Vec<Gpu>,
 }
 
+/// An NVIDIA GPU.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Gpu {
     pub name: String,
+    /// The GPU's compute capability.
     pub sm: Sm,
 }
 
-/// Each Tegra chip's name in the device tree, and its GPU.
-const JETSONS: [(&str, u16); 5] =
-    [("tegra210", 53), ("tegra186", 62), ("tegra194", 72), ("tegra234", 87), ("tegra264", 110)];
-
-pub(super) fn jetson() -> Option<Sm> {
-    jetson_in(&std::fs::read_to_string("/proc/device-tree/compatible").ok()?)
-}
-
-fn jetson_in(compatible: &str) -> Option<Sm> {
-    JETSONS.iter().find(|(chip, _)| compatible.contains(chip)).map(|(_, number)| Sm::plain(*number))
-}
-
 impl Driver {
-    pub fn probe(variables: &Variables) -> Option<Self> {
-        // WSL2 keeps it off the PATH of anything but a login shell.
-        let in_wsl = || variables.which("/usr/lib/wsl/lib/nvidia-smi").filter(|_| cfg!(target_os = "linux"));
-        let program = variables.which("nvidia-smi").or_else(in_wsl)?;
-        let query = ["--query-gpu=index,uuid,driver_version,compute_cap,name", "--format=csv,noheader"];
-        // Here an empty value is not an unset one: it hides every GPU.
-        let visible =
-            variables.iter().find(|(name, _)| *name == "CUDA_VISIBLE_DEVICES").map(|(_, value)| value);
-        Self::parse(&ask(&program, &query, variables).ok()?, visible)
+    /// Runs `nvidia-smi`. Returns `None` if it is missing, fails or lists no GPU.
+    pub fn probe(env: &Env) -> Option<Self> {
+        let nvidia_smi = find_nvidia_smi(env)?;
+        let args = ["--query-gpu=index,uuid,driver_version,compute_cap,name", "--format=csv,noheader"];
+        let gpu_table = run_probe(&nvidia_smi, &args, env).ok()?;
+
+        // An empty CUDA_VISIBLE_DEVICES hides every GPU, while an unset one hides none.
+        Self::parse(&gpu_table, env.get_even_if_blank("CUDA_VISIBLE_DEVICES"))
     }
 
-    fn parse(table: &str, visible: Option<&str>) -> Option<Self> {
+    /// Parses the output of `nvidia-smi`, which has one line for each GPU.
+    fn parse(gpu_table: &str, visible_devices: Option<&str>) -> Option<Self> {
         let mut driver = None;
-        for line in table.lines() {
-            let [index, uuid, version, capability, name] =
-                line.splitn(5, ',').map(str::trim).collect::<Vec<_>>()[..]
-            else {
+        for line in gpu_table.lines() {
+            let columns: Vec<_> = line.splitn(5, ',').map(str::trim).collect();
+            let [index, uuid, driver_version, compute_capability, name] = columns[..] else {
                 continue;
             };
-            let driver = driver.get_or_insert(Self { version: Version::find_in(version)?, gpus: Vec::new() });
-            // A MIG instance's name does not tell its parent GPU.
-            let names_it = |id: &str| {
-                id == index || id.starts_with("MIG-") || (id.starts_with("GPU-") && uuid.starts_with(id))
-            };
-            if visible.is_none_or(|ids| ids.split(',').map(str::trim).any(names_it))
-                && let Ok(sm) = capability.replace('.', "").parse()
+
+            let version = Version::find_in(driver_version)?;
+            let driver = driver.get_or_insert(Self { version, gpus: Vec::new() });
+            if is_visible(index, uuid, visible_devices)
+                && let Ok(sm) = compute_capability.replace('.', "").parse()
             {
                 driver.gpus.push(Gpu { name: name.to_owned(), sm });
             }
@@ -66,32 +59,66 @@ impl Driver {
     }
 }
 
+fn find_nvidia_smi(env: &Env) -> Option<Utf8PathBuf> {
+    let on_path = env.which("nvidia-smi");
+    if on_path.is_none() && cfg!(target_os = "linux") {
+        // WSL2 puts this folder on PATH only in login shells.
+        return env.which("/usr/lib/wsl/lib/nvidia-smi");
+    }
+    on_path
+}
+
+/// Whether `visible_devices`, the value of `CUDA_VISIBLE_DEVICES`, lets programs use a GPU.
+fn is_visible(gpu_index: &str, gpu_uuid: &str, visible_devices: Option<&str>) -> bool {
+    let Some(device_ids) = visible_devices else {
+        return true;
+    };
+    device_ids.split(',').map(str::trim).any(|id| {
+        let is_uuid_prefix = id.starts_with("GPU-") && gpu_uuid.starts_with(id);
+        // The id of a MIG instance does not say which GPU it belongs to, so it matches all of them.
+        id == gpu_index || is_uuid_prefix || id.starts_with("MIG-")
+    })
+}
+
+/// Returns the GPU's architecture if this machine is a Jetson.
+pub(super) fn detect_jetson() -> Option<Sm> {
+    parse_jetson(&std::fs::read_to_string("/proc/device-tree/compatible").ok()?)
+}
+
+fn parse_jetson(compatible_hardware: &str) -> Option<Sm> {
+    let (_, sm_number) = JETSON_CHIPS.iter().find(|(chip, _)| compatible_hardware.contains(chip))?;
+    Some(Sm::plain(*sm_number))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    const TABLE: &str = "0, GPU-aa11, 570.133.20, 9.0, NVIDIA H100 80GB HBM3\n1, GPU-bb22, 570.133.20, 12.0, NVIDIA GeForce RTX 5090\n";
+    const GPU_TABLE: &str = "0, GPU-aa11, 570.133.20, 9.0, NVIDIA H100 80GB HBM3\n\
+                             1, GPU-bb22, 570.133.20, 12.0, NVIDIA GeForce RTX 5090\n";
 
-    fn gpus(visible: Option<&str>) -> Vec<u16> {
-        Driver::parse(TABLE, visible).unwrap().gpus.iter().map(|gpu| gpu.sm.number).collect()
+    fn visible_sm_numbers(visible_devices: Option<&str>) -> Vec<u16> {
+        let driver = Driver::parse(GPU_TABLE, visible_devices).unwrap();
+        driver.gpus.iter().map(|gpu| gpu.sm.number).collect()
     }
 
     #[test]
     fn lists_only_the_visible_gpus() {
-        assert_eq!(gpus(None), [90, 120]);
-        assert_eq!(gpus(Some("1")), [120]);
-        assert_eq!(gpus(Some("GPU-aa")), [90]);
-        assert!(gpus(Some("")).is_empty() && gpus(Some("-1")).is_empty());
+        assert_eq!(visible_sm_numbers(None), [90, 120]);
+        assert_eq!(visible_sm_numbers(Some("1")), [120]);
+        assert_eq!(visible_sm_numbers(Some("GPU-aa")), [90]);
+        assert!(visible_sm_numbers(Some("")).is_empty());
+        assert!(visible_sm_numbers(Some("-1")).is_empty());
     }
 
     #[test]
-    fn knows_a_jetson_by_its_chip() {
-        assert_eq!(jetson_in("nvidia,p3737-0000+p3701-0005\0nvidia,tegra234\0"), Some(Sm::plain(87)));
-        assert_eq!(jetson_in("raspberrypi,5-model-b\0brcm,bcm2712\0"), None);
+    fn recognizes_a_jetson_by_its_chip() {
+        assert_eq!(parse_jetson("nvidia,p3737-0000+p3701-0005\0nvidia,tegra234\0"), Some(Sm::plain(87)));
+        assert_eq!(parse_jetson("raspberrypi,5-model-b\0brcm,bcm2712\0"), None);
     }
 
     #[test]
-    fn a_complaint_is_no_driver() {
+    fn an_error_message_from_nvidia_smi_means_no_driver() {
         assert!(Driver::parse("NVIDIA-SMI has failed, sorry\n", None).is_none());
     }
 }

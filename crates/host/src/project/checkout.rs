@@ -1,12 +1,13 @@
-//! What a project's folder lacks, or still holds from earlier builds.
+//! Finds two things in a project's folder that often break a build: git submodules that were never
+//! fetched, and CMake caches from earlier builds.
 
 use camino::{Utf8Path, Utf8PathBuf};
 use serde::Serialize;
 
-use crate::{children, read_text};
+use crate::{list_dir, read_text};
 
-/// The entries of a CMake cache that name a program.
-const PROGRAMS: [&str; 6] = [
+/// The entries of a CMake cache that hold the path of a program or of the source folder.
+const PATH_ENTRIES: [&str; 6] = [
     "CMAKE_MAKE_PROGRAM",
     "CMAKE_C_COMPILER",
     "CMAKE_CXX_COMPILER",
@@ -15,67 +16,89 @@ const PROGRAMS: [&str; 6] = [
     "CMAKE_HOME_DIRECTORY",
 ];
 
+/// A git submodule whose files are missing.
 #[derive(Clone, Debug, Serialize)]
 pub struct EmptySubmodule {
-    /// From the project's folder.
+    /// The submodule's folder, relative to the project's.
     pub path: String,
-    /// Whether a build file or an `#include` names it.
+    /// Whether a build file or an `#include` mentions the submodule.
     pub is_used: bool,
 }
 
-/// A CMake cache in a folder that build scripts choose for themselves.
+/// A CMake cache in one of the build folders that build scripts choose by themselves.
 #[derive(Clone, Debug, Serialize)]
 pub struct CmakeCache {
+    /// The path of `CMakeCache.txt`.
     pub file: Utf8PathBuf,
-    /// The compilers that it keeps to, whatever the variables say.
+    /// The compilers in the cache. CMake keeps using them, whatever the environment says.
     pub compilers: Vec<Utf8PathBuf>,
-    /// A program or folder that it names, and that is gone.
-    pub lost: Option<Utf8PathBuf>,
+    /// A program or folder that the cache names but that no longer exists.
+    #[serde(rename = "lost")]
+    pub missing_path: Option<Utf8PathBuf>,
 }
 
-pub(super) fn empty_submodules(root: &Utf8Path) -> Vec<EmptySubmodule> {
-    let listing = read_text(&root.join(".gitmodules")).unwrap_or_default();
-    let settings = listing.lines().filter_map(|line| line.split_once('='));
-    let paths = settings
-        .filter(|(key, _)| key.trim().eq_ignore_ascii_case("path"))
-        .map(|(_, path)| path.trim().trim_matches('"'));
-    let is_empty = |path: &&str| children(root.join(path)).iter().all(|entry| entry.ends_with(".git"));
-    paths.filter(is_empty).map(|path| EmptySubmodule { path: path.to_owned(), is_used: false }).collect()
+/// Returns the submodules in `.gitmodules` whose folders hold nothing but `.git`.
+pub(super) fn find_empty_submodules(root: &Utf8Path) -> Vec<EmptySubmodule> {
+    let gitmodules = read_text(&root.join(".gitmodules")).unwrap_or_default();
+
+    let mut submodules = Vec::new();
+    for (key, value) in gitmodules.lines().filter_map(|line| line.split_once('=')) {
+        if !key.trim().eq_ignore_ascii_case("path") {
+            continue;
+        }
+        let path = value.trim().trim_matches('"');
+        if list_dir(root.join(path)).iter().all(|entry| entry.ends_with(".git")) {
+            submodules.push(EmptySubmodule { path: path.to_owned(), is_used: false });
+        }
+    }
+    submodules
 }
 
 impl EmptySubmodule {
-    /// Notes whether `text` has the folder's name as a word. Scripts often join a path from its parts.
-    pub(super) fn look_in(&mut self, text: &str) {
-        let name = self.path.trim_end_matches('/').rsplit('/').next().unwrap_or_default();
-        let is_in_word = |c: char| c.is_alphanumeric() || "_-".contains(c);
-        let mut places = text.match_indices(name);
-        self.is_used |= places.any(|(at, _)| {
-            !text[..at].ends_with(is_in_word) && !text[at + name.len()..].starts_with(is_in_word)
-        });
+    /// Sets `is_used` if `text` has the name of the submodule's folder as a whole word.
+    /// The full path is not required, because scripts often join a path from its components.
+    pub(super) fn mark_used_if_mentioned(&mut self, text: &str) {
+        let folder_name = self.path.trim_end_matches('/').rsplit('/').next().unwrap_or_default();
+        if contains_word(text, folder_name) {
+            self.is_used = true;
+        }
     }
 }
 
-pub(super) fn cmake_caches(root: &Utf8Path) -> Vec<CmakeCache> {
-    let classic = children(root.join("_skbuild")).into_iter().map(|dir| dir.join("cmake-build"));
-    let files = [root.join("build")].into_iter().chain(classic).map(|dir| dir.join("CMakeCache.txt"));
-    files
-        .filter(|file| file.is_file())
-        .map(|file| {
-            let content = read_text(&file).unwrap_or_default();
-            let entries = content.lines().filter_map(|line| line.split_once('='));
-            let entries = entries
-                .map(|(key, value)| (key.split(':').next().unwrap_or_default(), Utf8Path::new(value.trim())));
-            let named: Vec<_> =
-                entries.filter(|(key, path)| PROGRAMS.contains(key) && path.is_absolute()).collect();
-            CmakeCache {
-                compilers: named
-                    .iter()
-                    .filter(|(key, _)| key.ends_with("_COMPILER"))
-                    .map(|(_, path)| path.to_path_buf())
-                    .collect(),
-                lost: named.iter().find(|(_, path)| !path.exists()).map(|(_, path)| path.to_path_buf()),
-                file,
-            }
-        })
-        .collect()
+fn contains_word(text: &str, word: &str) -> bool {
+    let is_word_char = |c: char| c.is_alphanumeric() || c == '_' || c == '-';
+    text.match_indices(word).any(|(start, _)| {
+        let end = start + word.len();
+        !text[..start].ends_with(is_word_char) && !text[end..].starts_with(is_word_char)
+    })
+}
+
+/// Returns the caches in `build` and in the build folders of classic scikit-build.
+pub(super) fn find_cmake_caches(root: &Utf8Path) -> Vec<CmakeCache> {
+    let mut build_dirs = vec![root.join("build")];
+    build_dirs.extend(list_dir(root.join("_skbuild")).iter().map(|dir| dir.join("cmake-build")));
+
+    let cache_files = build_dirs.iter().map(|dir| dir.join("CMakeCache.txt"));
+    cache_files.filter(|file| file.is_file()).map(read_cmake_cache).collect()
+}
+
+fn read_cmake_cache(file: Utf8PathBuf) -> CmakeCache {
+    let content = read_text(&file).unwrap_or_default();
+    let mut cache = CmakeCache { file, compilers: Vec::new(), missing_path: None };
+
+    // An entry reads `NAME:TYPE=VALUE`.
+    for (name_and_type, value) in content.lines().filter_map(|line| line.split_once('=')) {
+        let name = name_and_type.split(':').next().unwrap_or_default();
+        let path = Utf8Path::new(value.trim());
+        if !PATH_ENTRIES.contains(&name) || !path.is_absolute() {
+            continue;
+        }
+        if name.ends_with("_COMPILER") {
+            cache.compilers.push(path.to_owned());
+        }
+        if cache.missing_path.is_none() && !path.exists() {
+            cache.missing_path = Some(path.to_owned());
+        }
+    }
+    cache
 }

@@ -1,228 +1,229 @@
-//! What a project's files say about how it builds. None of its code is run.
+//! Learns how a project builds by reading its files. None of the project's code is run.
 
 mod arch_lists;
 mod checkout;
+mod pyproject;
+mod script_text;
 mod setup_py;
-mod signs;
 mod sources;
 mod switches;
+mod vendor_patterns;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Result, bail};
 use camino::{Utf8Path, Utf8PathBuf};
-use gpuwheel_model::{Cause, Failure, Markers, Vendor, fingerprint, text};
-use serde::{Deserialize, Serialize};
+use gpuwheel_model::{
+    Cause, Failure, Markers, Requirement, Result, fingerprint, paths::tool_safe_path, text,
+};
+use serde::Serialize;
+
+use crate::{read_text, read_toml_or_empty};
 
 pub use checkout::{CmakeCache, EmptySubmodule};
-pub use sources::Sources;
+use pyproject::{BuildSystem, LEGACY_BACKEND, PyProject};
+pub use sources::SourceSummary;
 pub use switches::vendor_of_switch;
 
-use crate::{plain_path, read_text, read_toml};
+/// If the path of a source file is longer than this, the project is built under its short Windows name.
+///
+/// On Windows, an object file's path may be as long as the build folder's and its source's together.
+/// Projects with shorter paths keep their own name, because some scripts fail when a folder has two names.
+const MAX_SOURCE_PATH_LENGTH: usize = 180;
 
-/// On Windows an object's path may be the build folder's and its source's together. Shorter projects
-/// keep their own name, since some scripts trip over a folder that has two.
-const LONGEST_SOURCE_PATH: usize = 180;
-
+/// What a Python project's files say about how it builds.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Project {
+    /// The folder that holds `pyproject.toml` or `setup.py`.
     pub root: Utf8PathBuf,
-    /// The same folder as the backend is told it.
+    /// The same folder, spelt as it is passed to the build backend. On Windows this may be its short name.
     pub build_root: Utf8PathBuf,
-    /// Normalised; the folder's name when no file states one.
+    /// The normalised name of the project, or of its folder if no file states a name.
     pub name: String,
-    /// The same, but never the folder's, so that it is the same in every checkout.
-    pub lasting_name: String,
-    /// Where its files state it, and not its backend.
+    /// An id that is the same in every checkout. It is the normalised name or, if no file states a name,
+    /// a hash of the build files.
+    pub stable_id: String,
+    /// The version, if a file states it. It is `None` if the build backend computes it.
     pub version: Option<String>,
-    /// What it needs at run time, as far as `pyproject.toml` says.
-    pub dependencies: Vec<String>,
+    /// The run-time requirements that `pyproject.toml` lists.
+    pub dependencies: Vec<Requirement>,
+    /// The versions of Python that the project supports, such as `>=3.10`.
     pub requires_python: Option<String>,
+    /// The build backend, such as `setuptools.build_meta`.
     pub backend: String,
+    /// The project's own folders from which the build backend is imported.
     pub backend_path: Vec<String>,
-    /// Declared build requirements, and those that `setup.py` imports without declaring.
-    pub requires: Vec<String>,
-    /// Whether it compiles against torch.
+    /// The declared build requirements, and those that `setup.py` imports without declaring them.
+    pub requires: Vec<Requirement>,
+    /// Whether the project compiles against torch.
     pub uses_torch: bool,
     pub uses_cmake: bool,
-    /// Whether scikit-build-core is told to keep its build folder between builds.
+    /// Whether the project tells scikit-build-core to keep its build folder between builds.
     pub keeps_build_dir: bool,
-    /// Whether it turns Ninja off, and so compiles one file at a time.
+    /// Whether `setup.py` turns Ninja off, and so compiles one file at a time.
     pub compiles_serially: bool,
-    /// Variables that its `setup.py` reads to force a GPU build from source.
+    /// The variables that make `setup.py` build its GPU code from source, each with the value that does so.
     pub switch_variables: BTreeMap<String, String>,
-    /// Others that may do so, to suggest when a wheel has no device code.
+    /// Further variables that might turn the GPU build on. They are suggested when a wheel has no GPU code.
     pub possible_switches: BTreeSet<String>,
-    /// Whether its `setup.py` looks for GPUs through `torch.cuda` or `torch.xpu`.
+    /// Whether `setup.py` looks for GPUs through `torch.cuda` or `torch.xpu`.
     pub asks_torch_for_gpus: bool,
-    /// CMake options that turn a GPU build on.
+    /// The CMake options that turn a GPU build on.
     pub cmake_switches: BTreeSet<String>,
-    /// Whether it is an unpacked sdist, whose maker chose what to leave out.
+    /// Whether the project is an unpacked sdist, whose author may have left files out on purpose.
     pub is_sdist: bool,
+    /// The CMake caches that earlier builds left in the project's folder.
     pub cmake_caches: Vec<CmakeCache>,
-    /// The CUDA architectures that its build files name, with the variable that each list is for.
+    /// The CUDA architectures that the build files choose by default, as pairs of a variable and its value.
     pub default_archs: Vec<(String, String)>,
-    pub sources: Sources,
-    /// What its files require on any machine.
+    pub sources: SourceSummary,
+    /// The requirements for all machines, from which [`Self::apply_markers`] selects.
     #[serde(skip)]
-    pub declared: Declared,
+    pub declared: DeclaredRequirements,
 }
 
+/// A project's requirements before their environment markers are evaluated.
 #[derive(Clone, Debug, Default)]
-pub struct Declared {
-    requires: Vec<String>,
-    dependencies: Vec<String>,
-    /// Whether its build files use torch, whatever they require.
-    names_torch: bool,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "kebab-case")]
-struct PyProject {
-    build_system: Option<BuildSystem>,
-    project: Metadata,
-    tool: toml::Table,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "kebab-case")]
-struct BuildSystem {
-    requires: Vec<String>,
-    build_backend: Option<String>,
-    backend_path: Vec<String>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "kebab-case")]
-struct Metadata {
-    name: Option<String>,
-    version: Option<String>,
-    dependencies: Vec<String>,
-    requires_python: Option<String>,
+pub struct DeclaredRequirements {
+    requires: Vec<Requirement>,
+    dependencies: Vec<Requirement>,
+    /// Whether `setup.py` imports torch or CMake looks for it, regardless of what is required.
+    build_files_use_torch: bool,
 }
 
 impl Project {
-    /// False for the default value, which stands in when a task runs without a project.
+    /// Whether this is a real project. A task that runs without a project uses the default value instead.
     pub fn exists(&self) -> bool {
         !self.backend.is_empty()
     }
 
-    /// Keeps the requirements whose markers hold on one machine.
-    pub fn apply_markers(&mut self, markers: &Markers) {
-        let admitted = |all: &[String]| all.iter().filter(|it| markers.admit(it)).cloned().collect();
-        self.requires = admitted(&self.declared.requires);
-        self.dependencies = admitted(&self.declared.dependencies);
-        // A script may import torch only on the systems for which it requires it.
-        let is_for_other_machines =
-            requires_torch(&self.declared.requires) && !requires_torch(&self.requires);
-        self.uses_torch =
-            requires_torch(&self.requires) || self.declared.names_torch && !is_for_other_machines;
-    }
-
-    /// Adds what supplies a module that the build imports. Returns whether that changed anything.
-    pub fn require_module(&mut self, module: &str) -> bool {
-        if module == "torch" {
-            return !std::mem::replace(&mut self.uses_torch, true);
-        }
-        let suppliers = setup_py::undeclared_requirements(&[module].into(), &self.requires);
-        self.requires.extend_from_slice(&suppliers);
-        !suppliers.is_empty()
-    }
-
-    pub fn is_at(dir: &Utf8Path) -> bool {
+    /// Whether `dir` holds a Python project.
+    pub fn is_project_dir(dir: &Utf8Path) -> bool {
         dir.join("pyproject.toml").is_file() || dir.join("setup.py").is_file()
     }
 
+    /// Reads the project in the folder `root`.
     pub fn read(root: &Utf8Path) -> Result<Self> {
-        if !Self::is_at(root) {
+        if !Self::is_project_dir(root) {
             let message = format!("{root} is not a Python project: it has no pyproject.toml or setup.py");
-            bail!(Failure::new(
-                Cause::BadInput,
-                message,
-                "Name a project's folder, an sdist, a git URL or a requirement."
-            ));
+            let hint = "Name a project's folder, an sdist, a git URL or a requirement.";
+            return Err(Failure::new(Cause::BadInput, message, hint));
         }
-        let pyproject: PyProject = read_toml(&root.join("pyproject.toml"))?;
-        let setup = read_text(&root.join("setup.py"))?;
-        let cmake = read_text(&root.join("CMakeLists.txt"))?;
-        let metadata = read_text(&root.join("PKG-INFO"))? + &read_text(&root.join("setup.cfg"))?;
 
-        // PEP 517 and 518 give a project without these entries setuptools' legacy backend.
-        let build_system = pyproject.build_system.unwrap_or_else(|| BuildSystem {
-            requires: vec!["setuptools".to_owned()],
-            ..BuildSystem::default()
-        });
-        let backend =
-            build_system.build_backend.unwrap_or_else(|| "setuptools.build_meta:__legacy__".to_owned());
+        let pyproject: PyProject = read_toml_or_empty(&root.join("pyproject.toml"))?;
+        let setup_script = read_text(&root.join("setup.py"))?;
+        let cmake_script = read_text(&root.join("CMakeLists.txt"))?;
+        let legacy_metadata = read_text(&root.join("PKG-INFO"))? + &read_text(&root.join("setup.cfg"))?;
+        let sources = SourceSummary::scan(root)?;
+        let version_txt = read_text(&root.join("version.txt"))?;
+
+        let keeps_build_dir = pyproject.sets_scikit_build_dir();
+        let PyProject { build_system, project: metadata, .. } = pyproject;
+        let build_system = build_system.unwrap_or_else(BuildSystem::legacy_setuptools);
+        let backend = build_system.build_backend.unwrap_or_else(|| LEGACY_BACKEND.to_owned());
+
+        let setup_imports = setup_py::imported_modules(&setup_script);
         let mut requires = build_system.requires;
-        let imports = setup_py::imports(&setup);
         if backend.starts_with("setuptools") {
-            requires.extend(setup_py::undeclared_requirements(&imports, &requires));
+            requires.extend(setup_py::undeclared_requirements(&setup_imports, &requires));
         }
-        let sources = Sources::scan(root)?;
-        let names_torch = imports.contains("torch") || cmake.contains("find_package(Torch");
-        let name =
-            pyproject.project.name.or_else(|| field(&metadata, "name")).or_else(|| setup_py::name(&setup));
+        let build_files_use_torch =
+            setup_imports.contains("torch") || cmake_script.contains("find_package(Torch");
+        let declared = DeclaredRequirements {
+            requires: requires.clone(),
+            dependencies: metadata.dependencies.clone(),
+            build_files_use_torch,
+        };
+
+        let stated_name = metadata
+            .name
+            .or_else(|| metadata_field(&legacy_metadata, "name"))
+            .or_else(|| setup_py::project_name(&setup_script));
+        let name = text::normalize_name(stated_name.as_deref().or(root.file_name()).unwrap_or_default());
+        let stable_id = match stated_name {
+            Some(_) => name.clone(),
+            None => format!("unnamed-{}", fingerprint(&(&setup_script, &cmake_script, &backend))),
+        };
+
         Ok(Self {
             root: root.to_owned(),
-            build_root: match root.as_str().len() + sources.longest_path {
-                ..=LONGEST_SOURCE_PATH => root.to_owned(),
-                _ => plain_path(root),
-            },
-            name: text::normalize_name(name.as_deref().or(root.file_name()).unwrap_or_default()),
-            lasting_name: name.as_deref().map_or_else(
-                || format!("unnamed-{}", fingerprint(&(&setup, &cmake, &backend))),
-                text::normalize_name,
-            ),
-            version: pyproject
-                .project
-                .version
-                .or(read_text(&root.join("version.txt"))?.split_whitespace().next().map(str::to_owned)),
-            declared: Declared {
-                requires: requires.clone(),
-                dependencies: pyproject.project.dependencies.clone(),
-                names_torch,
-            },
-            dependencies: pyproject.project.dependencies,
-            requires_python: pyproject
-                .project
+            build_root: choose_build_root(root, &sources),
+            name,
+            stable_id,
+            version: metadata.version.or_else(|| version_txt.split_whitespace().next().map(str::to_owned)),
+            dependencies: metadata.dependencies,
+            requires_python: metadata
                 .requires_python
-                .or_else(|| field(&metadata, "requires-python")),
-            uses_torch: requires_torch(&requires) || names_torch,
+                .or_else(|| metadata_field(&legacy_metadata, "requires-python")),
+            uses_torch: includes_torch(&requires) || build_files_use_torch,
             uses_cmake: sources.has_cmake_lists() || backend.starts_with("scikit_build"),
-            keeps_build_dir: pyproject
-                .tool
-                .get("scikit-build")
-                .is_some_and(|table| table.get("build-dir").is_some()),
-            compiles_serially: setup.replace(' ', "").contains("use_ninja=False"),
-            switch_variables: switches::variables(&setup),
-            possible_switches: switches::possible_variables(&setup),
-            cmake_switches: [Vendor::Cuda, Vendor::Rocm, Vendor::Xpu, Vendor::Metal]
-                .into_iter()
-                .flat_map(|vendor| sources.cmake_switches(root, vendor))
-                .collect(),
-            asks_torch_for_gpus: ["torch.cuda.", "torch.xpu."].iter().any(|it| setup.contains(it)),
+            keeps_build_dir,
+            compiles_serially: setup_py::disables_ninja(&setup_script),
+            switch_variables: switches::switch_variables(&setup_script),
+            possible_switches: switches::possible_switch_variables(&setup_script),
+            asks_torch_for_gpus: setup_py::asks_torch_for_gpus(&setup_script),
+            cmake_switches: sources.cmake_switches(root),
             is_sdist: root.join("PKG-INFO").is_file(),
-            default_archs: [&setup, &cmake].into_iter().flat_map(|it| arch_lists::find(it)).collect(),
-            cmake_caches: checkout::cmake_caches(root),
+            cmake_caches: checkout::find_cmake_caches(root),
+            default_archs: [&setup_script, &cmake_script]
+                .map(|script| arch_lists::find_default_archs(script))
+                .concat(),
             backend,
             backend_path: build_system.backend_path,
             requires,
             sources,
+            declared,
         })
+    }
+
+    /// Keeps only the requirements whose environment markers hold on the machine that `markers` describes.
+    pub fn apply_markers(&mut self, markers: &Markers) {
+        self.requires = applicable_requirements(&self.declared.requires, markers);
+        self.dependencies = applicable_requirements(&self.declared.dependencies, markers);
+
+        // If torch is required only on other systems, the build script probably imports it only there too.
+        let requires_torch_here = includes_torch(&self.requires);
+        let requires_torch_only_elsewhere = includes_torch(&self.declared.requires) && !requires_torch_here;
+        self.uses_torch =
+            requires_torch_here || (self.declared.build_files_use_torch && !requires_torch_only_elsewhere);
+    }
+
+    /// Adds the build requirement that provides `module`.
+    pub fn require_module(&mut self, module: &str) {
+        if module == "torch" {
+            self.uses_torch = true;
+        } else {
+            self.requires.extend(self.undeclared_providers_of(module));
+        }
+    }
+
+    /// Whether [`Self::require_module`] would add anything.
+    pub fn would_gain_requirement_for(&self, module: &str) -> bool {
+        if module == "torch" { !self.uses_torch } else { !self.undeclared_providers_of(module).is_empty() }
+    }
+
+    fn undeclared_providers_of(&self, module: &str) -> Vec<Requirement> {
+        setup_py::undeclared_requirements(&BTreeSet::from([module]), &self.requires)
     }
 }
 
-fn requires_torch(requirements: &[String]) -> bool {
-    requirements.iter().any(|requirement| text::split_requirement(requirement).0 == "torch")
+fn choose_build_root(root: &Utf8Path, sources: &SourceSummary) -> Utf8PathBuf {
+    let longest_path_length = root.as_str().len() + sources.longest_path;
+    if longest_path_length > MAX_SOURCE_PATH_LENGTH { tool_safe_path(root) } else { root.to_owned() }
 }
 
-/// The first `Name: x` or `name = x` line for `key`.
-fn field(metadata: &str, key: &str) -> Option<String> {
+fn applicable_requirements(requirements: &[Requirement], markers: &Markers) -> Vec<Requirement> {
+    requirements.iter().filter(|requirement| markers.applies(requirement)).cloned().collect()
+}
+
+fn includes_torch(requirements: &[Requirement]) -> bool {
+    requirements.iter().any(Requirement::is_torch)
+}
+
+/// Returns the first value of `key`, written `Name: x` in `PKG-INFO` or `name = x` in `setup.cfg`.
+fn metadata_field(metadata: &str, key: &str) -> Option<String> {
     let mut fields = metadata.lines().filter_map(|line| line.split_once([':', '=']));
-    fields
-        .find(|(name, _)| name.trim_end().eq_ignore_ascii_case(key))
-        .map(|(_, value)| value.trim().to_owned())
+    let (_, value) = fields.find(|(name, _)| name.trim_end().eq_ignore_ascii_case(key))?;
+    Some(value.trim().to_owned())
 }
 
 #[cfg(test)]

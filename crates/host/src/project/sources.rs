@@ -1,4 +1,4 @@
-//! A survey of a project's source files, leaving out its tests and examples.
+//! Scans a project's source and build files, except its tests and examples, for what the build needs.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -7,21 +7,49 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Result, bail};
 use camino::Utf8Path;
-use gpuwheel_model::{Cause, Failure, Vendor, cuda::Library};
+use gpuwheel_model::{Cause, Failure, Result, Vendor, cuda::Library};
 use memchr::memmem;
 use serde::Serialize;
 use walkdir::{DirEntry, WalkDir};
 
-use super::{EmptySubmodule, checkout, signs::SIGNS, switches};
+use super::{EmptySubmodule, checkout, switches, vendor_patterns::VENDOR_PATTERNS};
 
 const MAX_FILES: usize = 500_000;
-/// Includes stand at the top of a file; one that is missed is fetched after the build fails.
-const SOURCE_HEAD_BYTES: u64 = 16 * 1024;
-const BUILD_FILE_BYTES: u64 = 512 * 1024;
+/// Only this much of a source file is read, because includes are at the top. If one is missed, its
+/// library is fetched after the build has failed for lack of it.
+const SOURCE_BYTES_TO_READ: u64 = 16 * 1024;
+const BUILD_FILE_BYTES_TO_READ: u64 = 512 * 1024;
 
-const NOT_THE_PRODUCT: [&str; 16] = [
+const COMPILE_UNIT_EXTENSIONS: [&str; 8] = ["cu", "hip", "sycl", "c", "cc", "cpp", "cxx", "mm"];
+const HEADER_EXTENSIONS: [&str; 6] = ["cuh", "h", "hh", "hpp", "hxx", "inl"];
+/// The names of build files, in lower case.
+const BUILD_FILE_NAMES: [&str; 4] = ["setup.py", "cmakelists.txt", "meson.build", "makefile"];
+
+/// A file that includes one of these headers needs Python's headers.
+const PYTHON_HEADERS: [&str; 4] =
+    ["Python.h", "pybind11/pybind11.h", "nanobind/nanobind.h", "torch/extension.h"];
+
+/// The names of CUDA's libraries and headers, such as cublas and nvrtc, start with one of these letters.
+/// Checking the first letter saves looking up most other names.
+const CUDA_LIBRARY_INITIALS: [char; 2] = ['c', 'n'];
+
+/// The ways in which a build file runs `git submodule`. The plain words `git submodule` are not enough,
+/// because they also appear in messages that tell the user to run the command.
+const SUBMODULE_COMMAND_MARKERS: [&str; 6] = [
+    "\"submodule\"",
+    "'submodule'",
+    "} submodule ",
+    "COMMAND git submodule",
+    "system(\"git submodule",
+    "system('git submodule",
+];
+
+/// A build file with one of these strings treats macOS separately. `arwin` matches `Darwin` and `darwin`.
+const MACOS_CHECK_MARKERS: [&str; 5] = ["arwin", "APPLE", "Xpreprocessor", "Xclang", "linux"];
+
+/// The names, in lower case, of folders whose files do not go into the wheel.
+const SKIPPED_DIR_NAMES: [&str; 16] = [
     "test",
     "tests",
     "testing",
@@ -39,210 +67,293 @@ const NOT_THE_PRODUCT: [&str; 16] = [
     "site-packages",
     "__pycache__",
 ];
-/// Files that mark an environment or a build folder, whatever it is called.
-const FOREIGN_MARKS: [&str; 5] =
+/// A folder with one of these entries is an environment or a build folder, whatever its name is.
+const GENERATED_DIR_MARKERS: [&str; 5] =
     ["pyvenv.cfg", "conda-meta", "CMakeCache.txt", "CACHEDIR.TAG", "meson-private"];
 
+/// What a scan of a project's source and build files found.
 #[derive(Clone, Debug, Default, Serialize)]
-pub struct Sources {
-    /// How many kernel source files each vendor has.
-    pub kernels: BTreeMap<Vendor, usize>,
-    /// Source files of every language, as an estimate of the number of compiles.
+pub struct SourceSummary {
+    /// The number of kernel source files that are written for each vendor.
+    #[serde(rename = "kernels")]
+    pub kernel_file_counts: BTreeMap<Vendor, usize>,
+    /// The number of source files in all compiled languages, which estimates the number of compiles.
     pub compile_units: usize,
-    /// The vendors whose runtime it includes or links, with or without kernels of its own.
-    pub calls: BTreeSet<Vendor>,
-    /// The CUDA libraries that it includes or links.
+    /// The vendors whose runtime the project includes or links, whether or not it has kernels of its own.
+    #[serde(rename = "calls")]
+    pub used_runtimes: BTreeSet<Vendor>,
+    /// The CUDA libraries that the project includes or links.
     pub cuda_libraries: BTreeSet<String>,
+    /// Whether a file includes Python's headers, directly or through a binding library.
     pub includes_python: bool,
-    /// Whether its build files compile Metal shaders ahead of time.
+    /// Whether a build file compiles Metal shaders ahead of time.
     pub compiles_shaders: bool,
-    /// Whether a build file passes `-fopenmp` with no thought of macOS.
+    /// Whether a build file passes `-fopenmp` without treating macOS separately.
     pub passes_openmp: bool,
     pub empty_submodules: Vec<EmptySubmodule>,
     /// Whether a build file runs `git submodule` itself.
     pub fetches_submodules: bool,
-    /// The length of the longest path to a file that is compiled, from the project's folder.
+    /// The number of characters in the longest path of a compiled file, relative to the project's folder.
     pub longest_path: usize,
-    /// Every `CMakeLists.txt` with the options in it that turn a GPU build on.
     #[serde(skip)]
-    cmake_lists: Vec<(PathBuf, BTreeSet<String>)>,
+    cmake_lists: Vec<CmakeLists>,
     #[serde(skip)]
-    kernel_files: Vec<(Vendor, PathBuf)>,
+    kernel_files: Vec<KernelFile>,
 }
 
-impl Sources {
+/// One `CMakeLists.txt`.
+#[derive(Clone, Debug)]
+struct CmakeLists {
+    /// The folder that holds the file.
+    dir: PathBuf,
+    /// The file's options that turn a GPU build on.
+    switches: BTreeSet<String>,
+}
+
+/// A source file that defines GPU kernels.
+#[derive(Clone, Debug)]
+struct KernelFile {
+    path: PathBuf,
+    /// The vendor in whose language the kernels are written.
+    vendor: Vendor,
+}
+
+impl SourceSummary {
     pub(super) fn scan(root: &Utf8Path) -> Result<Self> {
-        let mut sources = Self { empty_submodules: checkout::empty_submodules(root), ..Self::default() };
-        let entries =
-            WalkDir::new(root).into_iter().filter_entry(|entry| entry.depth() == 0 || is_product(entry));
+        let mut summary = Self { empty_submodules: checkout::find_empty_submodules(root), ..Self::default() };
+
+        let entries = WalkDir::new(root).into_iter().filter_entry(should_scan);
         for (count, entry) in entries.flatten().enumerate() {
             if count == MAX_FILES {
                 let message = format!("{root} holds more than {MAX_FILES} files");
-                bail!(Failure::new(Cause::BadInput, message, "Move data sets out of the project's folder."));
+                let hint = "Move data sets out of the project's folder.";
+                return Err(Failure::new(Cause::BadInput, message, hint));
             }
-            sources.add(entry.path(), root);
+            summary.scan_file(entry.path(), root);
         }
-        Ok(sources)
+        Ok(summary)
     }
 
     /// Whether a build for `vendor` has kernels to compile.
     pub fn has_kernels_for(&self, vendor: Vendor) -> bool {
-        self.kernels.keys().any(|own| may_compile(vendor, *own))
+        self.kernel_file_counts.keys().any(|&source_vendor| can_compile(vendor, source_vendor))
     }
 
     pub(super) fn has_cmake_lists(&self) -> bool {
         !self.cmake_lists.is_empty()
     }
 
-    /// The top file's options that turn `vendor` on. A project that only wraps a library has none,
-    /// and takes those of the folders above its kernels.
-    pub(super) fn cmake_switches(&self, root: &Utf8Path, vendor: Vendor) -> BTreeSet<String> {
-        let options_in = |is_wanted: &dyn Fn(&Path) -> bool| -> BTreeSet<String> {
-            let lists =
-                self.cmake_lists.iter().filter(|(dir, options)| !options.is_empty() && is_wanted(dir));
-            let options = lists.flat_map(|(_, options)| options.clone());
-            options.filter(|name| switches::vendor_of_switch(name) == Some(vendor)).collect()
-        };
-        let own = options_in(&|dir| dir == root);
-        if own.is_empty() {
-            options_in(&|dir| {
-                self.kernel_files.iter().any(|(own, file)| may_compile(vendor, *own) && file.starts_with(dir))
-            })
-        } else {
-            own
+    /// Returns the CMake options that turn a GPU build on, for all vendors.
+    ///
+    /// The options of the top `CMakeLists.txt` are preferred. A project that only wraps a library has none
+    /// there, so it gets the options of the folders above its kernel files.
+    pub(super) fn cmake_switches(&self, root: &Utf8Path) -> BTreeSet<String> {
+        let mut all_switches = BTreeSet::new();
+        for vendor in [Vendor::Cuda, Vendor::Rocm, Vendor::Xpu, Vendor::Metal] {
+            let mut switches = self.cmake_switches_in(vendor, |dir| dir == root);
+            if switches.is_empty() {
+                switches = self.cmake_switches_in(vendor, |dir| self.has_kernels_under(dir, vendor));
+            }
+            all_switches.extend(switches);
         }
+        all_switches
     }
 
-    fn add(&mut self, path: &Path, root: &Utf8Path) {
+    /// Returns the switches for `vendor` of the CMake files in the wanted folders.
+    fn cmake_switches_in(&self, vendor: Vendor, is_wanted_dir: impl Fn(&Path) -> bool) -> Vec<String> {
+        self.cmake_lists
+            .iter()
+            .filter(|cmake_lists| !cmake_lists.switches.is_empty() && is_wanted_dir(&cmake_lists.dir))
+            .flat_map(|cmake_lists| &cmake_lists.switches)
+            .filter(|name| switches::vendor_of_switch(name) == Some(vendor))
+            .cloned()
+            .collect()
+    }
+
+    fn has_kernels_under(&self, dir: &Path, vendor: Vendor) -> bool {
+        self.kernel_files.iter().any(|file| can_compile(vendor, file.vendor) && file.path.starts_with(dir))
+    }
+
+    fn scan_file(&mut self, path: &Path, root: &Utf8Path) {
         let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
         let extension = name.rsplit_once('.').map_or("", |(_, extension)| extension);
-        let mut vendor = SIGNS.iter().find(|it| it.extension == extension).map(|it| it.vendor);
-        let is_unit = ["cu", "hip", "sycl", "c", "cc", "cpp", "cxx", "mm"].contains(&extension);
-        if is_unit {
-            let relative = path.strip_prefix(root).unwrap_or(path).to_string_lossy();
+        let patterns = VENDOR_PATTERNS.iter().find(|patterns| patterns.kernel_extension == extension);
+        let mut kernel_vendor = patterns.map(|patterns| patterns.vendor);
+
+        if COMPILE_UNIT_EXTENSIONS.contains(&extension) {
+            let relative_path = path.strip_prefix(root).unwrap_or(path).to_string_lossy();
             self.compile_units += 1;
-            self.longest_path = self.longest_path.max(relative.chars().count());
-        }
-        if is_unit || ["cuh", "h", "hh", "hpp", "hxx", "inl"].contains(&extension) {
-            let by_content = self.add_includes(&head(path, SOURCE_HEAD_BYTES));
-            vendor = vendor.or(by_content.filter(|_| is_unit));
-        } else if ["setup.py", "cmakelists.txt", "meson.build", "makefile"].contains(&name.as_str()) {
-            let content = String::from_utf8_lossy(&head(path, BUILD_FILE_BYTES)).into_owned();
-            self.add_links(&content);
-            self.add_habits(&content);
+            self.longest_path = self.longest_path.max(relative_path.chars().count());
+
+            let vendor_by_content = self.scan_includes(&read_start(path, SOURCE_BYTES_TO_READ));
+            kernel_vendor = kernel_vendor.or(vendor_by_content);
+        } else if HEADER_EXTENSIONS.contains(&extension) {
+            self.scan_includes(&read_start(path, SOURCE_BYTES_TO_READ));
+        } else if BUILD_FILE_NAMES.contains(&name.as_str()) {
+            let content = String::from_utf8_lossy(&read_start(path, BUILD_FILE_BYTES_TO_READ)).into_owned();
+            self.scan_linked_libraries(&content);
+            self.scan_build_steps(&content);
             if name == "cmakelists.txt" {
-                self.cmake_lists.push((path.with_file_name(""), switches::cmake_options(&content)));
+                let switches = switches::cmake_switch_options(&content);
+                self.cmake_lists.push(CmakeLists { dir: path.with_file_name(""), switches });
             }
         }
-        if let Some(vendor) = vendor {
-            *self.kernels.entry(vendor).or_default() += 1;
-            self.kernel_files.push((vendor, path.to_owned()));
+
+        if let Some(vendor) = kernel_vendor {
+            *self.kernel_file_counts.entry(vendor).or_default() += 1;
+            self.kernel_files.push(KernelFile { path: path.to_owned(), vendor });
         }
     }
 
-    /// Returns the vendor whose kernels `source` holds, where its words tell.
-    fn add_includes(&mut self, source: &[u8]) -> Option<Vendor> {
-        let mut vendor = None;
-        for start in memmem::find_iter(source, b"include") {
-            let Some(header) = included_at(source, start) else { continue };
-            self.empty_submodules
-                .iter_mut()
-                .filter(|_| header.contains('/'))
-                .for_each(|it| it.look_in(header));
-            self.includes_python |=
-                ["Python.h", "pybind11/pybind11.h", "nanobind/nanobind.h", "torch/extension.h"]
-                    .contains(&header);
-            if let Some(signs) = SIGNS.iter().find(|it| it.headers.contains(&header)) {
-                self.calls.insert(signs.vendor);
-                let has_kernel =
-                    signs.kernel_words.iter().any(|word| memmem::find(source, word.as_bytes()).is_some());
-                vendor = vendor.or(has_kernel.then_some(signs.vendor));
+    /// Records what the includes of `source` need. Returns a vendor if the source has kernels for it.
+    fn scan_includes(&mut self, source: &[u8]) -> Option<Vendor> {
+        let mut kernel_vendor = None;
+        for keyword_start in memmem::find_iter(source, b"include") {
+            let Some(header) = parse_include(source, keyword_start) else {
+                continue;
+            };
+
+            if header.contains('/') {
+                self.mark_mentioned_submodules(header);
             }
-            if header.starts_with(['c', 'n']) {
-                self.add_library(Library::with_header(header));
+            self.includes_python |= PYTHON_HEADERS.contains(&header);
+            if header.starts_with(CUDA_LIBRARY_INITIALS)
+                && let Some(library) = Library::by_header(header)
+            {
+                self.add_cuda_library(library);
+            }
+
+            if let Some(patterns) =
+                VENDOR_PATTERNS.iter().find(|patterns| patterns.runtime_headers.contains(&header))
+            {
+                self.used_runtimes.insert(patterns.vendor);
+                if kernel_vendor.is_none() && contains_any(source, patterns.kernel_keywords) {
+                    kernel_vendor = Some(patterns.vendor);
+                }
             }
         }
-        vendor
+        kernel_vendor
     }
 
-    fn add_links(&mut self, build_file: &str) {
-        let used = SIGNS.iter().filter(|it| it.in_build_files.iter().any(|mark| build_file.contains(mark)));
-        self.calls.extend(used.map(|it| it.vendor));
-        self.compiles_shaders |= build_file.contains("metallib");
-        for mark in ["CUDA::", "-l", "'", "\""] {
-            for rest in build_file.split(mark).skip(1).filter(|rest| rest.starts_with(['c', 'n'])) {
-                let word = rest.split(|c: char| !c.is_ascii_alphanumeric()).next().unwrap_or_default();
-                let is_quote = mark.len() == 1;
-                if !is_quote || word.len() == rest.len() {
-                    self.add_library(Library::linked_as(word));
+    /// Records the GPU runtimes and CUDA libraries that a build file links.
+    fn scan_linked_libraries(&mut self, build_file: &str) {
+        for patterns in &VENDOR_PATTERNS {
+            if patterns.build_file_markers.iter().any(|marker| build_file.contains(marker)) {
+                self.used_runtimes.insert(patterns.vendor);
+            }
+        }
+
+        // A library may be a CMake target (`CUDA::cublas`) or a linker flag (`-lcublas`).
+        for prefix in ["CUDA::", "-l"] {
+            for after_prefix in build_file.split(prefix).skip(1) {
+                let name = after_prefix.split(|c: char| !c.is_ascii_alphanumeric()).next();
+                self.add_linked_library(name.unwrap_or_default());
+            }
+        }
+
+        // It may also be a whole string, as in `libraries=["cublas"]`.
+        for quote in ['\'', '"'] {
+            for between_quotes in build_file.split(quote).skip(1) {
+                if between_quotes.chars().all(|c| c.is_ascii_alphanumeric()) {
+                    self.add_linked_library(between_quotes);
                 }
             }
         }
     }
 
-    fn add_habits(&mut self, build_file: &str) {
-        let code = build_file
-            .lines()
-            .filter(|line| !line.trim_start().starts_with('#'))
-            .collect::<Vec<_>>()
-            .join("\n");
-        self.empty_submodules.iter_mut().for_each(|it| it.look_in(&code));
-        // A message that tells the user to run it has the words in one string.
-        let runs = [
-            "\"submodule\"",
-            "'submodule'",
-            "} submodule ",
-            "COMMAND git submodule",
-            "system(\"git submodule",
-            "system('git submodule",
-        ];
-        self.fetches_submodules |= runs.iter().any(|mark| code.contains(mark));
-        let minds_macos =
-            ["arwin", "APPLE", "Xpreprocessor", "Xclang", "linux"].iter().any(|mark| code.contains(mark));
-        self.passes_openmp |= code.contains("-fopenmp") && !minds_macos;
+    /// Records what a build file does with shaders, submodules and OpenMP.
+    fn scan_build_steps(&mut self, build_file: &str) {
+        self.compiles_shaders |= build_file.contains("metallib");
+
+        let code_lines: Vec<_> =
+            build_file.lines().filter(|line| !line.trim_start().starts_with('#')).collect();
+        let code = code_lines.join("\n");
+
+        self.mark_mentioned_submodules(&code);
+        self.fetches_submodules |= SUBMODULE_COMMAND_MARKERS.iter().any(|marker| code.contains(marker));
+
+        let checks_for_macos = MACOS_CHECK_MARKERS.iter().any(|marker| code.contains(marker));
+        self.passes_openmp |= code.contains("-fopenmp") && !checks_for_macos;
     }
 
-    fn add_library(&mut self, library: Option<&Library>) {
-        if let Some(library) = library {
-            self.calls.insert(Vendor::Cuda);
-            self.cuda_libraries.insert(library.name.clone());
+    fn mark_mentioned_submodules(&mut self, text: &str) {
+        for submodule in &mut self.empty_submodules {
+            submodule.mark_used_if_mentioned(text);
         }
     }
+
+    /// Records `link_name` if it is one of CUDA's libraries.
+    fn add_linked_library(&mut self, link_name: &str) {
+        if link_name.starts_with(CUDA_LIBRARY_INITIALS)
+            && let Some(library) = Library::by_link_name(link_name)
+        {
+            self.add_cuda_library(library);
+        }
+    }
+
+    fn add_cuda_library(&mut self, library: &Library) {
+        self.used_runtimes.insert(Vendor::Cuda);
+        self.cuda_libraries.insert(library.name.clone());
+    }
 }
 
+/// Whether a build for `build_vendor` can compile kernels that are written for `source_vendor`.
 /// Most projects build for ROCm from their CUDA sources.
-fn may_compile(builder: Vendor, language: Vendor) -> bool {
-    builder == language || (builder, language) == (Vendor::Rocm, Vendor::Cuda)
+fn can_compile(build_vendor: Vendor, source_vendor: Vendor) -> bool {
+    build_vendor == source_vendor || (build_vendor == Vendor::Rocm && source_vendor == Vendor::Cuda)
 }
 
-/// The header named by the `#include` whose keyword begins at `start`.
-fn included_at(source: &[u8], start: usize) -> Option<&str> {
-    let before = source[..start].trim_ascii_end().strip_suffix(b"#")?;
-    let line_start = memchr::memrchr(b'\n', before).map_or(0, |at| at + 1);
-    let indent = before[line_start..].trim_ascii();
-    if !indent.is_empty() && indent != "\u{feff}".as_bytes() {
+fn contains_any(source: &[u8], words: &[&str]) -> bool {
+    words.iter().any(|word| memmem::find(source, word.as_bytes()).is_some())
+}
+
+/// Returns the header's name if the word `include` at `keyword_start` belongs to an `#include` directive.
+fn parse_include(source: &[u8], keyword_start: usize) -> Option<&str> {
+    const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
+
+    // The `#` must be the first thing on its line, which rules out most comments.
+    let before_hash = source[..keyword_start].trim_ascii_end().strip_suffix(b"#")?;
+    let line_start = memchr::memrchr(b'\n', before_hash).map_or(0, |newline| newline + 1);
+    let line_before_hash = before_hash[line_start..].trim_ascii();
+    if !line_before_hash.is_empty() && line_before_hash != BYTE_ORDER_MARK {
         return None;
     }
-    let [b'<' | b'"', rest @ ..] = source[start + "include".len()..].trim_ascii_start() else { return None };
-    str::from_utf8(&rest[..memchr::memchr2(b'>', b'"', rest)?]).ok()
+
+    let after_keyword = source[keyword_start + "include".len()..].trim_ascii_start();
+    let [b'<' | b'"', after_opening @ ..] = after_keyword else {
+        return None;
+    };
+    let name_length = memchr::memchr2(b'>', b'"', after_opening)?;
+    str::from_utf8(&after_opening[..name_length]).ok()
 }
 
-fn is_product(entry: &DirEntry) -> bool {
-    let name = entry.file_name().to_string_lossy().to_lowercase();
-    if !entry.file_type().is_dir() {
-        return !name.starts_with('.');
+/// Skips hidden entries, and folders whose files do not go into the wheel. The root is never skipped.
+fn should_scan(entry: &DirEntry) -> bool {
+    if entry.depth() == 0 {
+        return true;
     }
-    let is_foreign = || FOREIGN_MARKS.iter().any(|mark| entry.path().join(mark).exists());
-    !(name.starts_with('.') || NOT_THE_PRODUCT.contains(&name.as_str()) || is_foreign())
+    let name = entry.file_name().to_string_lossy().to_lowercase();
+    if name.starts_with('.') {
+        return false;
+    }
+    if !entry.file_type().is_dir() {
+        return true;
+    }
+    !SKIPPED_DIR_NAMES.contains(&name.as_str()) && !is_generated_dir(entry.path())
 }
 
-/// An unreadable file tells nothing here; the compiler will report it if it matters.
-fn head(path: &Path, limit: u64) -> Vec<u8> {
-    let mut bytes = Vec::with_capacity(SOURCE_HEAD_BYTES as usize);
+fn is_generated_dir(dir: &Path) -> bool {
+    GENERATED_DIR_MARKERS.iter().any(|marker| dir.join(marker).exists())
+}
+
+/// Reads up to `max_bytes` of a file. An unreadable file counts as empty: if it matters, the compiler
+/// will report it.
+fn read_start(path: &Path, max_bytes: u64) -> Vec<u8> {
+    let mut bytes = Vec::with_capacity(SOURCE_BYTES_TO_READ as usize);
     if path.is_file()
         && let Ok(file) = File::open(path)
     {
-        let _ = file.take(limit).read_to_end(&mut bytes);
+        let _ = file.take(max_bytes).read_to_end(&mut bytes);
     }
     bytes
 }

@@ -1,79 +1,121 @@
-//! Finds the switches by which a project without a profile turns its GPU build on.
+//! Finds the *switches* of a project: the variables and CMake options that turn its GPU build on.
+//!
+//! They are guessed from their names, for projects that gpuwheel has no profile for.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use gpuwheel_model::Vendor;
 
-/// A switch with one of these words in its name does something other than enable a GPU build.
-const OTHER_MEANINGS: [&str; 15] = [
+use super::script_text::{string_literals, strip_comments};
+
+/// A name with one of these words, such as `BUILD_NO_CUDA`, does something other than turn a GPU build on.
+const NON_ENABLING_WORDS: [&str; 15] = [
     "NO", "DISABLE", "SKIP", "WITHOUT", "ONLY", "STATIC", "SYSTEM", "TEST", "TESTS", "DEBUG", "CLANG",
     "EXAMPLES", "BUNDLE", "BUNDLED", "VERBOSE",
 ];
 
-/// The accelerator that a variable or CMake option of this name turns on.
+/// A name with one of these words, such as `CUDA_HOME`, holds a setting rather than a yes or no.
+const SETTING_WORDS: [&str; 12] = [
+    "ARCH", "ARCHS", "DEVICES", "DIR", "FLAGS", "HOME", "LIST", "PATH", "ROOT", "THREADS", "VERSION", "NVCC",
+];
+
+/// Returns the vendor whose GPU build a variable or CMake option called `name` turns on.
 pub fn vendor_of_switch(name: &str) -> Option<Vendor> {
     let words: Vec<_> = name.split('_').collect();
-    let ([.., subject, "ENABLED"]
-    | [_, subject]
-    | [.., "USE" | "WITH" | "ENABLE" | "BUILD" | "FORCE", subject]) = words[..]
-    else {
+    if words.iter().any(|word| NON_ENABLING_WORDS.contains(word)) {
         return None;
-    };
-    let vendor = match subject {
-        "CUDA" => Vendor::Cuda,
-        "HIP" | "ROCM" => Vendor::Rocm,
-        "SYCL" | "XPU" => Vendor::Xpu,
-        "METAL" | "MPS" => Vendor::Metal,
+    }
+
+    // The patterns match names such as `CUDA_ENABLED`, `GGML_CUDA` and `DEMO_USE_CUDA`.
+    let vendor_word = match words[..] {
+        [.., word, "ENABLED"] | [_, word] | [.., "USE" | "WITH" | "ENABLE" | "BUILD" | "FORCE", word] => word,
         _ => return None,
     };
-    (!words.iter().any(|word| OTHER_MEANINGS.contains(word))).then_some(vendor)
+    match vendor_word {
+        "CUDA" => Some(Vendor::Cuda),
+        "HIP" | "ROCM" => Some(Vendor::Rocm),
+        "SYCL" | "XPU" => Some(Vendor::Xpu),
+        "METAL" | "MPS" => Some(Vendor::Metal),
+        _ => None,
+    }
 }
 
-/// Variables like `USE_CUDA` and `*_FORCE_BUILD`, each with the value that the script takes for yes.
-pub(super) fn variables(setup: &str) -> BTreeMap<String, String> {
-    let reads = setup.lines().filter(|line| line.contains("getenv") || line.contains("environ"));
-    let found = reads.filter_map(|line| {
-        let mut literals = line.split(['"', '\'']).skip(1).step_by(2);
-        let name = literals.find(|name| vendor_of_switch(name).is_some() || name.ends_with("FORCE_BUILD"))?;
-        let literals: Vec<_> = literals.collect();
-        let compared =
-            literals.iter().find(|word| ["1", "true", "on", "yes"].contains(&word.to_lowercase().as_str()));
-        let opposite_of_default = match literals.first().copied() {
-            Some("OFF") => "ON",
-            Some("FALSE") => "TRUE",
-            _ => "1",
+/// Returns the variables such as `USE_CUDA` and `DEMO_FORCE_BUILD` that `setup.py` reads, each with the
+/// value that the script takes for yes.
+pub(super) fn switch_variables(setup_script: &str) -> BTreeMap<String, String> {
+    let mut variables = BTreeMap::new();
+    for line in lines_reading_environment(setup_script) {
+        let mut literals = string_literals(line);
+        let Some(name) =
+            literals.find(|name| vendor_of_switch(name).is_some() || name.ends_with("FORCE_BUILD"))
+        else {
+            continue;
         };
-        Some((name.to_owned(), compared.copied().unwrap_or(opposite_of_default).to_owned()))
-    });
-    found.collect()
+        let later_literals: Vec<_> = literals.collect();
+        variables.insert(name.to_owned(), value_for_yes(&later_literals).to_owned());
+    }
+    variables
 }
 
-/// The other variables that `setup` reads, and whose names suggest that they turn a GPU build on.
-pub(super) fn possible_variables(setup: &str) -> BTreeSet<String> {
-    const SETTINGS: [&str; 12] = [
-        "ARCH", "ARCHS", "DEVICES", "DIR", "FLAGS", "HOME", "LIST", "PATH", "ROOT", "THREADS", "VERSION",
-        "NVCC",
-    ];
-    let reads = setup.lines().filter(|line| line.contains("getenv") || line.contains("environ"));
-    let is_possible = |name: &&str| {
-        let has = |list: &[&str]| name.split('_').any(|word| list.contains(&word));
-        has(&["CUDA", "GPU", "HIP", "ROCM", "SYCL", "XPU"]) && !has(&SETTINGS) && !has(&OTHER_MEANINGS)
-    };
-    reads
-        .flat_map(|line| line.split(['"', '\'']).skip(1).step_by(2))
-        .filter(is_possible)
+/// Chooses a switch's value from the literals after its name, as in `getenv("USE_CUDA", "OFF") == "ON"`.
+fn value_for_yes<'a>(literals: &[&'a str]) -> &'a str {
+    let means_yes = |literal: &str| ["1", "true", "on", "yes"].contains(&literal.to_lowercase().as_str());
+    if let Some(compared_value) = literals.iter().find(|literal| means_yes(literal)) {
+        return compared_value;
+    }
+
+    // The line compares with nothing, so use the opposite of the default value.
+    match literals.first().copied() {
+        Some("OFF") => "ON",
+        Some("FALSE") => "TRUE",
+        _ => "1",
+    }
+}
+
+/// Returns the variables that `setup.py` reads and whose names merely suggest that they turn a GPU build on.
+pub(super) fn possible_switch_variables(setup_script: &str) -> BTreeSet<String> {
+    lines_reading_environment(setup_script)
+        .flat_map(string_literals)
+        .filter(|name| is_possible_switch(name))
         .map(str::to_owned)
         .collect()
 }
 
-pub(super) fn cmake_options(cmake: &str) -> BTreeSet<String> {
-    if !["CUDA", "HIP", "ROCM", "SYCL", "XPU", "METAL", "MPS"].iter().any(|word| cmake.contains(word)) {
+fn is_possible_switch(name: &str) -> bool {
+    let has_any_of = |words: &[&str]| name.split('_').any(|word| words.contains(&word));
+    has_any_of(&["CUDA", "GPU", "HIP", "ROCM", "SYCL", "XPU"])
+        && !has_any_of(&SETTING_WORDS)
+        && !has_any_of(&NON_ENABLING_WORDS)
+}
+
+fn lines_reading_environment(setup_script: &str) -> impl Iterator<Item = &str> {
+    setup_script.lines().filter(|line| line.contains("getenv") || line.contains("environ"))
+}
+
+/// Returns the switches that a `CMakeLists.txt` declares with `option(...)`.
+pub(super) fn cmake_switch_options(cmake_script: &str) -> BTreeSet<String> {
+    // Most CMake files name no vendor, and need no closer look.
+    let vendor_words = ["CUDA", "HIP", "ROCM", "SYCL", "XPU", "METAL", "MPS"];
+    if !vendor_words.iter().any(|word| cmake_script.contains(word)) {
         return BTreeSet::new();
     }
-    let code: Vec<_> = cmake.lines().map(|line| line.split('#').next().unwrap_or_default()).collect();
-    let code = code.join("\n");
-    let calls = code.split('(').collect::<Vec<_>>();
-    let options = calls.windows(2).filter(|pair| pair[0].trim_end().to_lowercase().ends_with("option"));
-    let names = options.filter_map(|pair| pair[1].split(')').next()?.split_whitespace().next());
-    names.filter(|name| vendor_of_switch(name).is_some()).map(str::to_owned).collect()
+
+    // After splitting at opening brackets, a piece ends with a command's name and the next one starts
+    // with that command's arguments.
+    let code = strip_comments(cmake_script);
+    let pieces: Vec<_> = code.split('(').collect();
+
+    let mut options = BTreeSet::new();
+    for [before_bracket, after_bracket] in pieces.array_windows() {
+        if !before_bracket.trim_end().to_lowercase().ends_with("option") {
+            continue;
+        }
+        let arguments = after_bracket.split(')').next().unwrap_or_default();
+        if let Some(name) = arguments.split_whitespace().next()
+            && vendor_of_switch(name).is_some()
+        {
+            options.insert(name.to_owned());
+        }
+    }
+    options
 }

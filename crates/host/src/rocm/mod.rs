@@ -1,72 +1,77 @@
-//! ROCm toolkits, AMD's driver and its GPUs.
+//! Finds ROCm toolkits, AMD's driver and its GPUs.
 
 mod driver;
 mod toolkit;
 
-use camino::{Utf8Path, Utf8PathBuf};
-pub(crate) use driver::gpus;
-use gpuwheel_model::Os;
-pub use toolkit::{HIP_CLANG, HIPCC};
+use camino::Utf8Path;
+use gpuwheel_model::{Os, paths::real_path};
 
 use crate::{
-    FoundBy, Variables, ask,
-    python::Python,
+    Env, FoundBy,
+    files::list_dir_with_prefix,
     sdk::{self, SdkFacts},
+    toolkit_search::{Candidate, ToolkitSearch},
 };
 
-/// The variables that name a toolkit. One that fits wins in this order.
-pub const ROOT_VARIABLES: [&str; 3] = ["ROCM_HOME", "ROCM_PATH", "HIP_PATH"];
-/// Before 6.4, the HIP SDK has only a batch file.
-const HIPCC_FILES: &[&str] = if cfg!(windows) { &["hipcc.exe", "hipcc.bat"] } else { &["hipcc"] };
+pub(crate) use driver::visible_gpus;
+pub use toolkit::{HIP_CLANG, HIPCC};
 
-/// Looks at files alone.
-pub(crate) fn find(given: Option<&Utf8Path>, python: Option<&Python>, variables: &Variables) -> SdkFacts {
-    let candidates = match given {
-        Some(path) => vec![(FoundBy::Option, path.to_owned())],
-        None => [sdk::named(&ROOT_VARIABLES, variables), conventional(python, variables)].concat(),
-    };
+/// The variables that point at a toolkit. The first one whose toolkit suits the build is chosen.
+pub const ROOT_VARIABLES: [&str; 3] = ["ROCM_HOME", "ROCM_PATH", "HIP_PATH"];
+
+/// The file names of hipcc. Before version 6.4, the HIP SDK for Windows has only the batch file.
+const HIPCC_FILE_NAMES: &[&str] = if cfg!(windows) { &["hipcc.exe", "hipcc.bat"] } else { &["hipcc"] };
+
+/// Finds the toolkits' folders, the driver and the GPUs. This only reads files, and runs no program.
+pub(crate) fn locate_toolkits(search: &ToolkitSearch) -> SdkFacts {
+    let candidates = search.toolkit_option_or(find_candidates);
     SdkFacts {
-        places: sdk::places(candidates, HIPCC_FILES),
-        driver: driver::version(),
-        gpus: gpus(variables),
+        locations: sdk::resolve_locations(candidates, HIPCC_FILE_NAMES),
+        driver: driver::loaded_driver(),
+        gpus: visible_gpus(search.env),
         ..SdkFacts::default()
     }
 }
 
-pub(crate) fn examine(facts: &mut SdkFacts, variables: &Variables) {
-    facts.examine(|root, found_by| toolkit::probe(root, found_by, variables));
-    if cfg!(windows) && facts.gpus.is_empty() {
-        facts.gpus = facts.toolkits.first().map(|it| driver::gpus_seen_by(it, variables)).unwrap_or_default();
+/// Runs the compilers of the toolkits that [`locate_toolkits`] found, and adds the results to `facts`.
+pub(crate) fn probe_toolkits(facts: &mut SdkFacts, env: &Env) {
+    facts.probe_locations(|root, found_by| toolkit::probe(root, found_by, env));
+
+    // Windows has no files that list the GPUs, so a program of the toolkit must do it.
+    if cfg!(windows)
+        && facts.gpus.is_empty()
+        && let Some(toolkit) = facts.toolkits.first()
+    {
+        facts.gpus = driver::probe_gpus_with_toolkit(toolkit, env);
     }
 }
 
-fn conventional(python: Option<&Python>, variables: &Variables) -> Vec<(FoundBy, Utf8PathBuf)> {
-    // The first has the maths libraries too, once `rocm-sdk init` has unpacked it.
-    let site_dirs = || python.into_iter().flat_map(|python| &python.site_dirs);
-    let pip = ["_rocm_sdk_devel", "_rocm_sdk_core"]
-        .into_iter()
-        .flat_map(|name| site_dirs().map(move |dir| dir.join(name)));
-    // Those wheels also put a script of that name beside Python, with no toolkit around it.
-    let has_headers = |hipcc: &Utf8PathBuf| {
-        gpuwheel_model::paths::real_path(hipcc).is_ok_and(|it| it.with_file_name("../include/hip").exists())
-    };
-    let (distribution, standard) = match Os::THIS {
-        Os::Windows => {
-            let program_files =
-                ["ProgramW6432", "ProgramFiles"].into_iter().filter_map(|name| variables.get(name));
-            (
-                Vec::new(),
-                program_files.flat_map(|dir| ask::children(Os::THIS.join(dir, "AMD/ROCm"))).collect(),
-            )
-        }
-        _ => (vec!["/usr".into()], ask::children_starting("/opt", "rocm")),
-    };
-    let groups = [
-        (FoundBy::Pip, pip.collect()),
-        (FoundBy::Path, variables.which_all("hipcc").into_iter().filter(has_headers).collect()),
-        (FoundBy::Conda, crate::python::conda_roots(python, variables)),
-        (FoundBy::StandardFolder, standard),
-        (FoundBy::Distribution, distribution),
+fn find_candidates(search: &ToolkitSearch) -> Vec<Candidate> {
+    // `_rocm_sdk_devel` comes first: once `rocm-sdk init` has unpacked it, it has the maths libraries too.
+    let mut pip_dirs = Vec::new();
+    for package in ["_rocm_sdk_devel", "_rocm_sdk_core"] {
+        pip_dirs.extend(search.site_dirs.iter().map(|site_dir| site_dir.join(package)));
+    }
+
+    // AMD's wheels also put a script called hipcc beside Python, with no toolkit around it.
+    let mut hipccs_on_path = search.env.which_all("hipcc");
+    hipccs_on_path.retain(|hipcc| is_inside_toolkit(hipcc));
+
+    let mut groups = vec![
+        (FoundBy::Pip, pip_dirs),
+        (FoundBy::Path, hipccs_on_path),
+        (FoundBy::Conda, search.conda_roots()),
     ];
-    FoundBy::each(groups)
+    if Os::CURRENT == Os::Windows {
+        groups.push((FoundBy::StandardFolder, search.list_in_program_files("AMD/ROCm")));
+    } else {
+        groups.push((FoundBy::StandardFolder, list_dir_with_prefix("/opt", "rocm")));
+        groups.push((FoundBy::Distribution, vec!["/usr".into()]));
+    }
+
+    [search.candidates_from_variables(&ROOT_VARIABLES), Candidate::from_groups(groups)].concat()
+}
+
+fn is_inside_toolkit(hipcc: &Utf8Path) -> bool {
+    real_path(hipcc).is_ok_and(|real_hipcc| real_hipcc.with_file_name("../include/hip").exists())
 }

@@ -1,36 +1,47 @@
-//! Intel's GPUs, as Linux shows them.
+//! Finds Intel's driver and GPUs in the files under Linux's `/sys`.
 
 use std::{collections::BTreeMap, fs};
 
 use camino::Utf8Path;
-use gpuwheel_model::{Target, built_in, xpu::Image};
+use gpuwheel_model::{Target, parse_embedded_toml, xpu::Image};
 
-use crate::{VisibleGpu, ask::children_starting};
+use crate::{VisibleGpu, files::list_dir_with_prefix};
 
-const INTEL: &str = "0x8086";
+const INTEL_PCI_VENDOR_ID: &str = "0x8086";
 
-pub(super) fn name() -> Option<String> {
-    let is_loaded = |name: &&str| Utf8Path::new("/sys/module").join(name).exists();
-    ["xe", "i915"].into_iter().find(is_loaded).map(str::to_owned)
+/// Returns the name of the loaded kernel driver.
+pub(super) fn loaded_driver() -> Option<String> {
+    let modules_dir = Utf8Path::new("/sys/module");
+    ["xe", "i915"].into_iter().find(|name| modules_dir.join(name).exists()).map(str::to_owned)
 }
 
-/// Older integrated graphics, which SYCL's runtime does not serve, are left out.
-pub(crate) fn gpus() -> Vec<VisibleGpu> {
-    let gpu = |node: &Utf8Path| {
-        let read = |name: &str| fs::read_to_string(node.join("device").join(name)).ok();
-        read("vendor").filter(|vendor| vendor.trim() == INTEL)?;
-        let id = read("device")?.trim().trim_start_matches("0x").to_owned();
-        Some(VisibleGpu { target: Target::Xpu(device_with(&id)?), name: format!("Intel GPU {id}") })
-    };
-    children_starting("/sys/class/drm", "renderD").iter().filter_map(|node| gpu(node)).collect()
+/// Returns Intel's GPUs, except older integrated graphics, which the SYCL runtime does not support.
+pub(crate) fn visible_gpus() -> Vec<VisibleGpu> {
+    let render_nodes = list_dir_with_prefix("/sys/class/drm", "renderD");
+    render_nodes.iter().filter_map(|node| read_gpu(&node.join("device"))).collect()
 }
 
-fn device_with(id: &str) -> Option<Image> {
-    let starts: BTreeMap<Image, Vec<String>> = built_in(include_str!("../../data/intel-gpus.toml"));
-    starts
-        .into_iter()
-        .find(|(_, starts)| starts.iter().any(|start| id.starts_with(start)))
-        .map(|(device, _)| device)
+fn read_gpu(device_dir: &Utf8Path) -> Option<VisibleGpu> {
+    let vendor_id = fs::read_to_string(device_dir.join("vendor")).ok()?;
+    if vendor_id.trim() != INTEL_PCI_VENDOR_ID {
+        return None;
+    }
+
+    let device_id = fs::read_to_string(device_dir.join("device")).ok()?;
+    let device_id = device_id.trim().trim_start_matches("0x");
+    let target = Target::Xpu(architecture_of_pci_id(device_id)?);
+    Some(VisibleGpu { name: format!("Intel GPU {device_id}"), target })
+}
+
+fn architecture_of_pci_id(device_id: &str) -> Option<Image> {
+    let id_prefixes: BTreeMap<Image, Vec<String>> =
+        parse_embedded_toml(include_str!("../../data/intel-gpus.toml"));
+    for (architecture, prefixes) in id_prefixes {
+        if prefixes.iter().any(|prefix| device_id.starts_with(prefix)) {
+            return Some(architecture);
+        }
+    }
+    None
 }
 
 #[cfg(test)]
@@ -38,12 +49,16 @@ mod tests {
     use super::*;
 
     #[test]
-    fn knows_a_gpu_by_its_pci_id() {
-        let devices =
-            ["0bd5", "56a0", "56c0", "e20b", "3e9b"].map(|id| device_with(id).map(|it| it.to_string()));
-        assert_eq!(
-            devices.each_ref().map(Option::as_deref),
-            [Some("pvc"), Some("dg2"), Some("ats-m150"), Some("bmg"), None]
-        );
+    fn recognizes_a_gpu_by_its_pci_id() {
+        for (device_id, expected) in [
+            ("0bd5", Some("pvc")),
+            ("56a0", Some("dg2")),
+            ("56c0", Some("ats-m150")),
+            ("e20b", Some("bmg")),
+            ("3e9b", None),
+        ] {
+            let name = architecture_of_pci_id(device_id).map(|architecture| architecture.to_string());
+            assert_eq!(name.as_deref(), expected, "{device_id}");
+        }
     }
 }

@@ -1,6 +1,6 @@
-//! Asks one oneAPI compiler what it is, and finds its parts in any layout.
+//! Probes one oneAPI compiler, whether Intel's installer, conda or pip laid it out.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use camino::{Utf8Path, Utf8PathBuf};
 use gpuwheel_model::{
@@ -10,82 +10,124 @@ use gpuwheel_model::{
     xpu::{self, Image},
 };
 
-use super::{COMPILER_FILE, environment};
+use super::{
+    COMPILER_FILE_NAME,
+    environment::{ScriptSettings, run_vars_scripts},
+    has_compiler,
+};
 use crate::{
-    FoundBy, Variables, ask,
-    sdk::{self, Clang, Part, Sdk},
+    Env, FoundBy, ProbeError, file_stamp, run_probe,
+    sdk::{Clang, LinkedDir, Sdk, is_shared_prefix},
+    threads::parallel_map,
 };
 
-/// How oneAPI's files begin, to pick them out of an environment.
-const HEADER_STARTS: [&str; 8] = ["CL", "level_zero", "mkl", "oneapi", "std", "sycl", "ur_", "xpti"];
-const LIBRARY_STARTS: [&str; 10] =
+/// The name prefixes that pick oneAPI's headers out of an environment that holds other software too.
+const HEADER_PREFIXES: [&str; 8] = ["CL", "level_zero", "mkl", "oneapi", "std", "sycl", "ur_", "xpti"];
+/// The name prefixes that pick oneAPI's libraries out of an environment that holds other software too.
+const LIBRARY_PREFIXES: [&str; 10] =
     ["cmake", "libOpenCL", "libi", "libmkl", "libsvml", "libsycl", "libur_", "mkl", "sycl", "OpenCL"];
 
-/// Where a view has the C and the C++ compiler. On Windows, CMake and torch want the one that reads like `cl`.
-pub fn compiler_places(os: Os) -> [&'static str; 2] {
-    ["bin/icx", if os == Os::Windows { "bin/icx" } else { "bin/icpx" }]
+/// Returns the paths, in a view, of the C compiler and of the C++ compiler.
+pub fn compiler_view_paths(os: Os) -> [&'static str; 2] {
+    // On Windows, CMake and torch need icx for C++ too, because it takes the same options as `cl`.
+    let cxx = if os == Os::Windows { "bin/icx" } else { "bin/icpx" };
+    ["bin/icx", cxx]
 }
 
-/// The error says why this is no usable toolkit.
-pub fn probe(root: &Utf8Path, found_by: &FoundBy, variables: &Variables) -> Result<Sdk, String> {
-    let program = |place: &str| Os::THIS.program(root, place);
-    if !root.join("bin").join(COMPILER_FILE).is_file() {
-        return Err(if root.exists() {
-            format!("it has no bin/{COMPILER_FILE}")
-        } else {
-            "it does not exist".to_owned()
-        });
+/// Probes the toolkit whose compilers are in `root/bin`.
+pub fn probe(root: &Utf8Path, found_by: &FoundBy, user_env: &Env) -> Result<Sdk, ProbeError> {
+    if !has_compiler(root) {
+        return Err(ProbeError::missing_compiler(root, COMPILER_FILE_NAME));
     }
-    let (search_paths, own) = environment::load(root, variables)?;
-    let mut variables = variables.clone();
-    search_paths.iter().for_each(|(name, dirs)| variables.prepend(name, dirs));
-    let icpx = program("bin/icpx");
-    let banner =
-        ask(&icpx, &["--version"], &variables).map_err(|reason| format!("icpx does not work: {reason}"))?;
-    let version = Version::find_in(&banner).ok_or("its icpx does not report a version")?;
+
+    let settings = run_vars_scripts(root, user_env)?;
+    let mut env = user_env.clone();
+    for (name, dirs) in &settings.search_paths {
+        env.prepend_search_path(name, dirs);
+    }
+
+    let icpx = Os::CURRENT.program(root, "bin/icpx");
+    let version = probe_version(&icpx, &env)?;
     if !root.join("include/sycl/sycl.hpp").is_file() {
-        return Err(format!("oneAPI {version} has no SYCL headers here"));
+        return Err(ProbeError::new(format!("oneAPI {version} has no SYCL headers here")));
     }
-    let compiler = real_path(program("bin/compiler/clang")).unwrap_or_else(|_| icpx.clone());
-    let clang = Clang::probe(&icpx, compiler, &variables)?;
-    let devices = if search_paths.is_empty() { Vec::new() } else { devices(&variables) };
-    let places =
-        ["bin/icx", "bin/icpx", "bin/icx-cl", "bin/icx-cc"].into_iter().filter(|it| program(it).is_file());
-    let loaded = search_paths.get(if cfg!(windows) { "PATH" } else { "LD_LIBRARY_PATH" }).cloned();
-    let mut inputs = vec![icpx.clone(), root.join("bin/icpx.cfg"), root.join("bin/icx.cfg")];
-    inputs.retain(|path| path.exists());
+
+    let real_compiler =
+        real_path(Os::CURRENT.program(root, "bin/compiler/clang")).unwrap_or_else(|_| icpx.clone());
+    let mut clang = Clang::probe(&icpx, real_compiler, &env)?;
+    clang.inputs = vec![icpx.clone(), root.join("bin/icpx.cfg"), root.join("bin/icx.cfg")];
+    clang.inputs.retain(|path| path.exists());
+
+    let mut archs = vec![Target::Xpu(Image::Spirv)];
+    if !settings.search_paths.is_empty() {
+        // The scripts may have put the toolkit's own ocloc on PATH.
+        archs.extend(probe_ahead_of_time_targets(&env));
+    }
+
     Ok(Sdk {
         version,
         root: root.to_owned(),
         found_by: found_by.clone(),
-        compilers: places.map(|place| (place.to_owned(), Program::from(program(place)))).collect(),
-        archs: [vec![Target::Xpu(Image::Spirv)], devices].concat(),
-        parts: parts(root),
-        run_time_dirs: loaded.unwrap_or_else(|| vec![root.join(if cfg!(windows) { "bin" } else { "lib" })]),
-        search_paths,
-        variables: own,
+        compilers: find_compilers(root),
+        archs,
+        linked_dirs: linked_dirs(root),
+        run_time_dirs: run_time_dirs(root, &settings),
+        search_paths: settings.search_paths,
+        variables: settings.variables,
         libraries: BTreeSet::new(),
-        stamp: crate::stamp([&icpx, &clang.path]),
-        clang: Clang { inputs, ..clang },
+        stamp: file_stamp([&icpx, &clang.path]),
+        clang,
     })
 }
 
-/// Compiling ahead of time takes `ocloc`, which comes with the GPU's driver and knows only the GPUs of its day.
-pub(super) fn devices(variables: &Variables) -> Vec<Target> {
-    let Some(ocloc) = variables.which("ocloc") else { return Vec::new() };
-    let is_known = |device: &&'static str| {
-        ask(&ocloc, &["ids", device], variables).ok().map(|_| Target::Xpu(Image::Device(device)))
+/// Returns the GPUs that code can be compiled for ahead of time.
+///
+/// That needs `ocloc`, which comes with the GPU's driver and knows no GPU that is newer than itself.
+pub(super) fn probe_ahead_of_time_targets(env: &Env) -> Vec<Target> {
+    let Some(ocloc) = env.which("ocloc") else {
+        return Vec::new();
     };
-    ask::each(&Vec::from_iter(xpu::devices()), is_known).into_iter().flatten().collect()
+    let devices = Vec::from_iter(xpu::devices());
+    let targets = parallel_map(&devices, |&device| {
+        let is_known = run_probe(&ocloc, &["ids", device], env).is_ok();
+        if is_known { Some(Target::Xpu(Image::Device(device))) } else { None }
+    });
+    targets.into_iter().flatten().collect()
 }
 
-fn parts(root: &Utf8Path) -> Vec<Part> {
-    let within = |name: &str| -> Utf8PathBuf { root.join(name) };
-    match sdk::is_shared(root) {
-        true => vec![
-            Part::new("include", within("include"), &HEADER_STARTS),
-            Part::new("lib", within("lib"), &LIBRARY_STARTS),
-        ],
-        false => vec![Part::whole("", root.to_owned())],
+fn probe_version(icpx: &Utf8Path, env: &Env) -> Result<Version, ProbeError> {
+    let banner = run_probe(icpx, &["--version"], env).map_err(|error| error.context("icpx does not work"))?;
+    Version::find_in(&banner).ok_or_else(|| ProbeError::new("its icpx does not report a version"))
+}
+
+/// Returns the compilers that exist, by their paths in a view, which are the same as in the toolkit.
+fn find_compilers(root: &Utf8Path) -> BTreeMap<String, Program> {
+    let mut compilers = BTreeMap::new();
+    for view_path in ["bin/icx", "bin/icpx", "bin/icx-cl", "bin/icx-cc"] {
+        let path = Os::CURRENT.program(root, view_path);
+        if path.is_file() {
+            compilers.insert(view_path.to_owned(), Program::from(path));
+        }
     }
+    compilers
+}
+
+/// Returns the folders from which the toolkit's shared libraries are loaded.
+fn run_time_dirs(root: &Utf8Path, settings: &ScriptSettings) -> Vec<Utf8PathBuf> {
+    let loader_variable = if cfg!(windows) { "PATH" } else { "LD_LIBRARY_PATH" };
+    match settings.search_paths.get(loader_variable) {
+        Some(dirs) => dirs.clone(),
+        None => vec![root.join(if cfg!(windows) { "bin" } else { "lib" })],
+    }
+}
+
+/// Returns the toolkit's folders that a view links to.
+fn linked_dirs(root: &Utf8Path) -> Vec<LinkedDir> {
+    if !is_shared_prefix(root) {
+        return vec![LinkedDir::all_entries("", root.to_owned())];
+    }
+    vec![
+        LinkedDir::new("include", root.join("include"), &HEADER_PREFIXES),
+        LinkedDir::new("lib", root.join("lib"), &LIBRARY_PREFIXES),
+    ]
 }

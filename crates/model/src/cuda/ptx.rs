@@ -1,27 +1,35 @@
-//! Which PTX a driver can compile. Unlike machine code, PTX must be no newer than the driver.
+//! Tells whether this machine's driver can compile a version of PTX.
+//!
+//! Machine code from a newer toolkit runs on an older driver, but PTX must be no newer than the driver.
 
 use crate::Version;
 
-/// What this machine's driver compiles, and for which GPUs.
+/// The newest PTX that this machine's driver can compile, and the GPUs that this limit applies to.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PtxLimit {
-    /// The newest CUDA whose PTX it takes.
+    /// The newest version of CUDA whose PTX the driver accepts.
     pub cuda: Version,
-    /// Their compute capabilities, as in 86.
+    /// The compute capabilities of this machine's GPUs, such as 86.
     pub gpus: Vec<u16>,
 }
 
 impl PtxLimit {
-    /// Whether `gpu` is one of this machine's, and cannot be given PTX of the language version `ptx`.
-    pub fn refuses(&self, gpu: u16, ptx: Version) -> bool {
-        self.gpus.contains(&gpu) && first_cuda_with(ptx) > self.cuda
+    /// Whether `gpu` is in this machine, and its driver cannot compile PTX of version `ptx_version`.
+    pub fn rejects(&self, gpu: u16, ptx_version: Version) -> bool {
+        self.gpus.contains(&gpu) && first_cuda_supporting(ptx_version) > self.cuda
     }
 }
 
-/// PTX 7 came with CUDA 11, 8 with 12, and 9 with 13. CUDA 12.6 brought none, so later ones are one behind.
-fn first_cuda_with(ptx: Version) -> Version {
-    let skipped = u32::from(ptx.major == 8 && ptx.minor > 5);
-    Version::new(ptx.major.saturating_add(4), ptx.minor.saturating_add(skipped))
+/// Returns the version of CUDA that introduced this version of PTX.
+fn first_cuda_supporting(ptx_version: Version) -> Version {
+    // PTX 7 came with CUDA 11, PTX 8 with CUDA 12, and PTX 9 with CUDA 13.
+    let major = ptx_version.major.saturating_add(4);
+
+    // CUDA 12.6 brought no new PTX, so PTX 8.6 and later came with a CUDA whose minor version is one higher.
+    if ptx_version.major == 8 && ptx_version.minor > 5 {
+        return Version::new(major, ptx_version.minor.saturating_add(1));
+    }
+    Version::new(major, ptx_version.minor)
 }
 
 #[cfg(test)]
@@ -29,12 +37,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_driver_takes_the_ptx_of_its_own_cuda_and_no_later() {
-        let refuses = |cuda: &str, gpu, ptx: &str| {
-            PtxLimit { cuda: cuda.parse().unwrap(), gpus: vec![120] }.refuses(gpu, ptx.parse().unwrap())
+    fn a_driver_rejects_ptx_from_a_newer_cuda() {
+        let rejects = |cuda: &str, gpu, ptx: &str| {
+            PtxLimit { cuda: cuda.parse().unwrap(), gpus: vec![120] }.rejects(gpu, ptx.parse().unwrap())
         };
-        assert!(!refuses("12.6", 120, "8.5") && !refuses("12.8", 120, "8.7") && !refuses("13.0", 120, "9.0"));
-        assert!(refuses("12.8", 120, "8.8") && refuses("13.0", 120, "9.2"));
-        assert!(!refuses("13.0", 90, "9.2"));
+        assert!(!rejects("12.6", 120, "8.5") && !rejects("12.8", 120, "8.7") && !rejects("13.0", 120, "9.0"));
+        assert!(rejects("12.8", 120, "8.8") && rejects("13.0", 120, "9.2"));
+        assert!(!rejects("13.0", 90, "9.2"));
     }
 }

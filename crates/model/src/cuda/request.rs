@@ -1,120 +1,112 @@
-//! The NVIDIA GPUs that are asked for.
+//! A request to build for one CUDA architecture, such as `9.0+PTX`.
 
-use std::{collections::BTreeMap, fmt, str::FromStr, sync::LazyLock};
+use std::{fmt, str::FromStr};
 
 use super::{Code, Sm, Suffix};
-use crate::built_in;
+use crate::ParseError;
 
-/// One requested GPU, and the forms of code wanted for it.
+/// One requested architecture, and the kinds of device code that are wanted for it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ArchRequest {
     pub sm: Sm,
+    /// Whether machine code is wanted.
     pub cubin: bool,
+    /// Whether PTX is wanted.
     pub ptx: bool,
 }
 
 impl ArchRequest {
+    /// Returns a request for machine code only.
     pub fn cubin(sm: Sm) -> Self {
         Self { sm, cubin: true, ptx: false }
     }
 
-    /// Exactly the code that `requests` name, cubins first.
-    pub fn all_codes(requests: &[Self]) -> Vec<Code> {
-        let cubins = requests.iter().filter(|it| it.cubin).map(|it| Code::Cubin(it.sm));
-        cubins.chain(requests.iter().filter(|it| it.ptx).map(|it| Code::Ptx(it.sm))).collect()
+    /// Returns exactly the device code that `requests` ask for: all cubins, and then all PTX.
+    pub fn requested_code(requests: &[Self]) -> Vec<Code> {
+        let cubins = requests.iter().filter(|request| request.cubin).map(|request| Code::Cubin(request.sm));
+        let ptx = requests.iter().filter(|request| request.ptx).map(|request| Code::Ptx(request.sm));
+        cubins.chain(ptx).collect()
     }
 
     /// Whether `code` runs on every GPU that this request stands for.
     pub fn is_served_by(self, code: Code) -> bool {
-        let too_narrow = self.sm.suffix == Suffix::Family && code.sm().suffix == Suffix::Specific;
-        code.runs_on(self.sm.number) && !too_narrow
+        // A request for `10.0f` stands for a whole family of chips, but `sm_100a` runs on only one.
+        let is_too_specific = self.sm.suffix == Suffix::Family && code.sm().suffix == Suffix::Specific;
+        code.runs_on(self.sm.number) && !is_too_specific
     }
 
-    /// Sorts, and makes one request of those for the same architecture.
+    /// Sorts `requests`, and combines those for the same architecture into one.
     pub fn merge(mut requests: Vec<Self>) -> Vec<Self> {
         requests.sort();
-        requests.dedup_by(|next, kept| {
-            let same = next.sm == kept.sm;
-            if same {
-                kept.cubin |= next.cubin;
-                kept.ptx |= next.ptx;
+        let mut merged: Vec<Self> = Vec::new();
+        for request in requests {
+            match merged.last_mut() {
+                Some(previous) if previous.sm == request.sm => {
+                    previous.cubin |= request.cubin;
+                    previous.ptx |= request.ptx;
+                }
+                _ => merged.push(request),
             }
-            same
-        });
-        requests
+        }
+        merged
     }
 }
 
 impl fmt::Display for ArchRequest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (self.cubin, self.ptx) {
-            (false, _) => Code::Ptx(self.sm).fmt(f),
-            (true, false) => f.write_str(&self.sm.dotted()),
-            (true, true) => write!(f, "{}+PTX", self.sm.dotted()),
+        if !self.cubin {
+            return Code::Ptx(self.sm).fmt(f);
         }
+        let ptx_suffix = if self.ptx { "+PTX" } else { "" };
+        write!(f, "{}{ptx_suffix}", self.sm.dotted())
     }
 }
 
 impl FromStr for ArchRequest {
-    type Err = String;
+    type Err = ParseError;
 
-    fn from_str(given: &str) -> Result<Self, String> {
-        let lower = given.to_lowercase();
-        let (name, ptx) = split_ptx(&lower);
-        let virtual_name = name.strip_prefix("compute_").or_else(|| name.strip_suffix("-virtual"));
-        let digits = virtual_name.unwrap_or_else(|| {
-            let name = name.strip_suffix("-real").unwrap_or(name);
-            name.strip_prefix("sm_").or_else(|| name.strip_prefix("sm")).unwrap_or(name)
-        });
-        let digits = match digits.split_once('.') {
-            Some((major, minor)) if minor.trim_end_matches(['a', 'f']).len() == 1 => {
-                format!("{major}{minor}")
-            }
-            _ => digits.to_owned(),
+    /// Parses the spellings of torch (`8.6+PTX`), nvcc (`sm_86`, `compute_86`) and CMake (`86-real`).
+    fn from_str(input: &str) -> Result<Self, ParseError> {
+        let lowercase = input.to_lowercase();
+        let (name, has_ptx_suffix) = strip_ptx_suffix(&lowercase);
+
+        let ptx_only_number = name.strip_prefix("compute_").or_else(|| name.strip_suffix("-virtual"));
+        let is_ptx_only = ptx_only_number.is_some();
+        let number = ptx_only_number.unwrap_or_else(|| strip_cubin_affixes(name));
+        let Ok(sm) = remove_dot(number).parse::<Sm>() else {
+            return Err(ParseError::new(format!("`{input}` is not a GPU architecture")));
         };
-        let sm: Sm = digits.parse().map_err(|_| format!("`{given}` is not a GPU architecture"))?;
-        match (sm.suffix, sm.number) {
-            (Suffix::Specific, ..90) => Err(format!("`{given}`: the `a` suffix begins with 9.0")),
-            (Suffix::Family, ..100) => Err(format!("`{given}`: the `f` suffix begins with 10.0")),
-            _ => Ok(Self { sm, cubin: virtual_name.is_none(), ptx: ptx || virtual_name.is_some() }),
+
+        if sm.suffix == Suffix::Specific && sm.number < 90 {
+            return Err(ParseError::new(format!("`{input}`: the `a` suffix begins with 9.0")));
         }
+        if sm.suffix == Suffix::Family && sm.number < 100 {
+            return Err(ParseError::new(format!("`{input}`: the `f` suffix begins with 10.0")));
+        }
+        Ok(Self { sm, cubin: !is_ptx_only, ptx: has_ptx_suffix || is_ptx_only })
     }
 }
 
 crate::serde_as_text!(ArchRequest);
 
-pub(crate) fn split_ptx(word: &str) -> (&str, bool) {
-    word.strip_suffix("+ptx").map_or((word, false), |name| (name, true))
+/// Returns a lowercase `word` without its `+ptx` suffix, and whether it had one.
+pub(crate) fn strip_ptx_suffix(word: &str) -> (&str, bool) {
+    match word.strip_suffix("+ptx") {
+        Some(name) => (name, true),
+        None => (word, false),
+    }
 }
 
-#[derive(serde::Deserialize)]
-#[serde(rename_all = "kebab-case")]
-struct Gpus {
-    generations: BTreeMap<String, Vec<Sm>>,
-    products: BTreeMap<u16, Vec<String>>,
-    other_products: BTreeMap<u16, Vec<String>>,
+/// Turns `sm_86`, `sm86` and `86-real` into `86`.
+fn strip_cubin_affixes(name: &str) -> &str {
+    let name = name.strip_suffix("-real").unwrap_or(name);
+    name.strip_prefix("sm_").or_else(|| name.strip_prefix("sm")).unwrap_or(name)
 }
 
-static GPUS: LazyLock<Gpus> = LazyLock::new(|| built_in(include_str!("../../data/cuda-gpus.toml")));
-
-/// torch's names for generations of GPUs.
-pub(crate) fn generations() -> impl Iterator<Item = (&'static str, Vec<ArchRequest>)> {
-    GPUS.generations
-        .iter()
-        .map(|(name, sms)| (name.as_str(), sms.iter().copied().map(ArchRequest::cubin).collect()))
-}
-
-/// Whether `word` is one of those names that torch takes to include PTX.
-pub fn is_generation_with_ptx(word: &str) -> bool {
-    GPUS.generations.contains_key(&word.to_lowercase()) && !word.contains('+')
-}
-
-/// GPUs that are known by name, but too many to list.
-pub(crate) fn other_products() -> impl Iterator<Item = (&'static str, u16)> {
-    GPUS.other_products.iter().flat_map(|(number, names)| names.iter().map(|name| (name.as_str(), *number)))
-}
-
-/// Each known GPU's name and compute capability, from the oldest.
-pub fn products() -> impl Iterator<Item = (&'static str, u16)> {
-    GPUS.products.iter().flat_map(|(number, names)| names.iter().map(|name| (name.as_str(), *number)))
+/// Turns `9.0a` into `90a`. A number such as `8.10` keeps its dot, so that it fails to parse.
+fn remove_dot(number: &str) -> String {
+    match number.split_once('.') {
+        Some((major, minor)) if minor.trim_end_matches(['a', 'f']).len() == 1 => format!("{major}{minor}"),
+        _ => number.to_owned(),
+    }
 }

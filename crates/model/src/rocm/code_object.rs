@@ -1,24 +1,46 @@
-//! The target that a code object's ELF header states.
+//! Reads the target of a code object (an ELF file with AMD GPU code) from its header.
 
 use std::{collections::BTreeMap, sync::LazyLock};
 
-use super::{Gfx, Processor};
-use crate::built_in;
+use super::{GfxTarget, Processor};
+use crate::parse_embedded_toml;
 
-/// Code objects of version 4 and later give each feature two bits.
-const FIRST_ABI_WITH_SETTINGS: u8 = 2;
+/// The ELF ABI version of code object version 4. From there on, each feature has two bits in `e_flags`.
+const ABI_VERSION_OF_CODE_OBJECT_V4: u8 = 2;
 
-static MACHINES: LazyLock<BTreeMap<Processor, u32>> =
-    LazyLock::new(|| built_in(include_str!("../../data/rocm-machines.toml")));
+// The fields of the ELF header's `e_flags`.
+const MACHINE_MASK: u32 = 0xff;
+const XNACK_SHIFT: u32 = 8;
+const SRAMECC_SHIFT: u32 = 10;
 
-impl Gfx {
-    /// None for a processor that is newer than our list.
-    pub fn in_elf_header(abi_version: u8, flags: u32) -> Option<Self> {
-        let (processor, _) = MACHINES.iter().find(|(_, number)| **number == flags & 0xff)?;
-        let setting = |shift: u32| match flags >> shift & 3 {
-            bits @ (2 | 3) if abi_version >= FIRST_ABI_WITH_SETTINGS => Some(bits == 3),
-            _ => None,
-        };
-        Some(Self { processor: *processor, xnack: setting(8), sramecc: setting(10) })
+// The values of a feature's two bits. The other two values mean "unsupported" and "either".
+const FEATURE_OFF: u32 = 0b10;
+const FEATURE_ON: u32 = 0b11;
+
+static MACHINE_NUMBERS: LazyLock<BTreeMap<Processor, u32>> =
+    LazyLock::new(|| parse_embedded_toml(include_str!("../../data/rocm-machines.toml")));
+
+impl GfxTarget {
+    /// Decodes the target from an ELF header's ABI version and `e_flags`.
+    ///
+    /// Returns `None` for a processor that is too new for `data/rocm-machines.toml`.
+    pub fn from_elf_header(abi_version: u8, flags: u32) -> Option<Self> {
+        let machine_number = flags & MACHINE_MASK;
+        let (processor, _) = MACHINE_NUMBERS.iter().find(|(_, number)| **number == machine_number)?;
+
+        let mut gfx = Self::from(*processor);
+        if abi_version >= ABI_VERSION_OF_CODE_OBJECT_V4 {
+            gfx.xnack = decode_feature(flags, XNACK_SHIFT);
+            gfx.sramecc = decode_feature(flags, SRAMECC_SHIFT);
+        }
+        Some(gfx)
+    }
+}
+
+fn decode_feature(flags: u32, shift: u32) -> Option<bool> {
+    match (flags >> shift) & 0b11 {
+        FEATURE_ON => Some(true),
+        FEATURE_OFF => Some(false),
+        _ => None,
     }
 }

@@ -1,62 +1,74 @@
-//! AMD's target IDs, and which GPUs run their code.
+//! AMD's target IDs, such as `gfx90a:xnack-`, and which GPUs can run the code for each.
 
 use std::{collections::BTreeMap, fmt, str::FromStr, sync::LazyLock};
 
-use crate::built_in;
+use crate::{ParseError, parse_embedded_toml};
 
+/// The first part of a target ID, which names the hardware.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Processor {
-    /// `gfx90a` is 9, 0 and 10.
+    /// One chip. `gfx90a` has major version 9, minor version 0 and stepping 10 (hexadecimal `a`).
     Chip { major: u8, minor: u8, stepping: u8 },
-    /// `gfx10-3-generic` or `gfx11-generic`: one code object for a family of chips.
+    /// A family of chips that can share one code object, such as `gfx10-3-generic` or `gfx11-generic`.
     Generic { major: u8, minor: Option<u8> },
-    /// `amdgcnspirv`, which the runtime compiles for the GPU at hand.
+    /// `amdgcnspirv`: SPIR-V, which the runtime compiles for whichever GPU it finds.
     Spirv,
 }
 
-/// A target ID such as `gfx90a:xnack-`. Code that leaves a feature out runs with it on or off.
+/// A target ID such as `gfx90a:xnack-`: a processor, and the GPU modes that the code needs.
+///
+/// A feature that is `None` is not named, which means that the code runs with it on or off.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Gfx {
+pub struct GfxTarget {
     pub processor: Processor,
+    /// Whether error correction for the GPU's on-chip memory must be on or off.
     pub sramecc: Option<bool>,
+    /// Whether the retrying of memory accesses after a page fault must be on or off.
     pub xnack: Option<bool>,
 }
 
+/// The content of `data/rocm-gpus.toml`, which describes the fields.
 #[derive(serde::Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Gpus {
+struct GpuData {
     xnack: Vec<Processor>,
     sramecc: Vec<Processor>,
     generics: BTreeMap<Processor, Vec<Processor>>,
     products: BTreeMap<Processor, Vec<String>>,
 }
 
-static GPUS: LazyLock<Gpus> = LazyLock::new(|| built_in(include_str!("../../data/rocm-gpus.toml")));
+static GPU_DATA: LazyLock<GpuData> =
+    LazyLock::new(|| parse_embedded_toml(include_str!("../../data/rocm-gpus.toml")));
 
-/// Each known GPU's name and target, from the oldest.
-pub fn products() -> impl Iterator<Item = (&'static str, Gfx)> {
-    GPUS.products.iter().flat_map(|(chip, names)| names.iter().map(|name| (name.as_str(), Gfx::from(*chip))))
+/// Returns the product name and the target of each known GPU, from the oldest to the newest.
+pub fn products() -> impl Iterator<Item = (&'static str, GfxTarget)> {
+    GPU_DATA
+        .products
+        .iter()
+        .flat_map(|(chip, names)| names.iter().map(|name| (name.as_str(), GfxTarget::from(*chip))))
 }
 
 impl Processor {
-    /// The chips of a generic target; any other is its own only member.
+    /// Returns the chips that a generic processor covers. Any other processor covers only itself.
     pub fn members(self) -> Vec<Self> {
-        GPUS.generics.get(&self).cloned().unwrap_or_else(|| vec![self])
+        GPU_DATA.generics.get(&self).cloned().unwrap_or_else(|| vec![self])
     }
 }
 
-impl Gfx {
+impl GfxTarget {
     /// Whether code for this target runs on every GPU that `request` stands for.
     pub fn serves(self, request: Self) -> bool {
-        let covers = |own: Option<bool>, wanted| own.is_none() || own == wanted;
-        let runs = self.processor == request.processor
+        let processor_fits = self.processor == request.processor
             || self.processor == Processor::Spirv
             || self.processor.members().contains(&request.processor);
-        runs && covers(self.sramecc, request.sramecc) && covers(self.xnack, request.xnack)
+        let sramecc_fits = self.sramecc.is_none() || self.sramecc == request.sramecc;
+        let xnack_fits = self.xnack.is_none() || self.xnack == request.xnack;
+        processor_fits && sramecc_fits && xnack_fits
     }
 
-    /// As [`Self::serves`], but a feature that `request` leaves open may be set either way, as
-    /// in libraries that ship `gfx90a:xnack-` for GPUs in their default mode.
+    /// A lenient [`Self::serves`]: the code may need either setting of a feature that `request` omits.
+    ///
+    /// Libraries often ship only `gfx90a:xnack-`, which runs on a `gfx90a` in its default mode.
     pub fn may_serve(self, request: Self) -> bool {
         self.serves(Self {
             sramecc: request.sramecc.or(self.sramecc),
@@ -65,15 +77,19 @@ impl Gfx {
         })
     }
 
-    /// The feature that this names although its chip has none such.
-    pub(crate) fn foreign_feature(self) -> Option<&'static str> {
-        let features = [("sramecc", self.sramecc, &GPUS.sramecc), ("xnack", self.xnack, &GPUS.xnack)];
-        let mut named = features.into_iter().filter(|(_, setting, _)| setting.is_some());
-        named.find(|(_, _, chips)| !chips.contains(&self.processor)).map(|(name, ..)| name)
+    /// Returns a feature that this target names although its processor does not have it.
+    pub(crate) fn unsupported_feature(self) -> Option<&'static str> {
+        if self.sramecc.is_some() && !GPU_DATA.sramecc.contains(&self.processor) {
+            return Some("sramecc");
+        }
+        if self.xnack.is_some() && !GPU_DATA.xnack.contains(&self.processor) {
+            return Some("xnack");
+        }
+        None
     }
 }
 
-impl From<Processor> for Gfx {
+impl From<Processor> for GfxTarget {
     fn from(processor: Processor) -> Self {
         Self { processor, sramecc: None, xnack: None }
     }
@@ -91,76 +107,97 @@ impl fmt::Display for Processor {
 }
 
 impl FromStr for Processor {
-    type Err = String;
+    type Err = ParseError;
 
-    fn from_str(text: &str) -> Result<Self, String> {
-        let read = || {
-            if text == "amdgcnspirv" {
-                return Some(Self::Spirv);
-            }
-            let major = |digits: &str| digits.parse().ok().filter(|major| (6..30).contains(major));
-            let rest = text.strip_prefix("gfx")?;
-            if let Some(family) = rest.strip_suffix("-generic") {
-                return Some(match family.split_once('-') {
-                    Some((first, second)) => {
-                        Self::Generic { major: major(first)?, minor: Some(second.parse().ok()?) }
-                    }
-                    None => Self::Generic { major: major(family)?, minor: None },
-                });
-            }
-            let (first, last_two) = rest.split_at_checked(rest.len().checked_sub(2)?)?;
-            let (minor, stepping) = last_two.split_at_checked(1)?;
-            let stepping = u8::from_str_radix(stepping, 16).ok()?;
-            Some(Self::Chip { major: major(first)?, minor: minor.parse().ok()?, stepping })
-        };
-        read()
-            .filter(|it| it.to_string() == text)
-            .ok_or_else(|| format!("`{text}` is not an AMD GPU's target"))
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        match parse_processor(text) {
+            // Comparing with the printed form rejects spellings such as `gfx090a` and `gfx+90a`.
+            Some(processor) if processor.to_string() == text => Ok(processor),
+            _ => Err(ParseError::new(format!("`{text}` is not an AMD GPU's target"))),
+        }
     }
 }
 
-impl fmt::Display for Gfx {
+fn parse_processor(text: &str) -> Option<Processor> {
+    if text == "amdgcnspirv" {
+        return Some(Processor::Spirv);
+    }
+    let version = text.strip_prefix("gfx")?;
+
+    if let Some(family) = version.strip_suffix("-generic") {
+        let Some((major, minor)) = family.split_once('-') else {
+            return Some(Processor::Generic { major: parse_major(family)?, minor: None });
+        };
+        return Some(Processor::Generic { major: parse_major(major)?, minor: Some(minor.parse().ok()?) });
+    }
+
+    // The last two characters are the minor version and the stepping.
+    let (major, last_two) = version.split_at_checked(version.len().checked_sub(2)?)?;
+    let (minor, stepping) = last_two.split_at_checked(1)?;
+    Some(Processor::Chip {
+        major: parse_major(major)?,
+        minor: minor.parse().ok()?,
+        stepping: u8::from_str_radix(stepping, 16).ok()?,
+    })
+}
+
+/// Parses a processor's major version, and rejects a number that cannot be one.
+fn parse_major(digits: &str) -> Option<u8> {
+    digits.parse().ok().filter(|major| (6..30).contains(major))
+}
+
+impl fmt::Display for GfxTarget {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.processor.fmt(f)?;
-        [("sramecc", self.sramecc), ("xnack", self.xnack)].into_iter().try_for_each(|(name, setting)| {
-            setting.map_or(Ok(()), |is_on| write!(f, ":{name}{}", if is_on { '+' } else { '-' }))
-        })
+        for (feature, setting) in [("sramecc", self.sramecc), ("xnack", self.xnack)] {
+            if let Some(is_on) = setting {
+                let sign = if is_on { '+' } else { '-' };
+                write!(f, ":{feature}{sign}")?;
+            }
+        }
+        Ok(())
     }
 }
 
-impl FromStr for Gfx {
-    type Err = String;
+impl FromStr for GfxTarget {
+    type Err = ParseError;
 
-    fn from_str(text: &str) -> Result<Self, String> {
-        let mut parts = text.split(':');
-        let mut gfx = Self::from(parts.next().unwrap_or_default().parse::<Processor>()?);
-        for feature in parts {
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        let mut fields = text.split(':');
+        let processor: Processor = fields.next().unwrap_or_default().parse()?;
+
+        let mut gfx = Self::from(processor);
+        for feature in fields {
             let setting = match feature {
                 "sramecc+" | "sramecc-" => &mut gfx.sramecc,
                 "xnack+" | "xnack-" => &mut gfx.xnack,
-                _ => return Err(format!("`{text}`: the features are xnack and sramecc, each with + or -")),
+                _ => {
+                    let problem = format!("`{text}`: the features are xnack and sramecc, each with + or -");
+                    return Err(ParseError::new(problem));
+                }
             };
-            if setting.replace(feature.ends_with('+')).is_some() {
-                return Err(format!("`{text}` names a feature twice"));
+            if setting.is_some() {
+                return Err(ParseError::new(format!("`{text}` names a feature twice")));
             }
+            *setting = Some(feature.ends_with('+'));
         }
         Ok(gfx)
     }
 }
 
 crate::serde_as_text!(Processor);
-crate::serde_as_text!(Gfx);
+crate::serde_as_text!(GfxTarget);
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn gfx(text: &str) -> Gfx {
+    fn gfx(text: &str) -> GfxTarget {
         text.parse().unwrap()
     }
 
     #[test]
-    fn code_runs_on_its_own_chip_or_family_with_fitting_features() {
+    fn code_runs_on_its_own_chip_or_family_with_matching_features() {
         for (code, request, serves, may_serve) in [
             ("gfx90a", "gfx90a:xnack+", true, true),
             ("gfx90a:xnack-", "gfx90a", false, true),
@@ -171,7 +208,8 @@ mod tests {
             ("gfx9-generic", "gfx90a", false, false),
             ("amdgcnspirv", "gfx942", true, true),
         ] {
-            let (code, request) = (gfx(code), gfx(request));
+            let code = gfx(code);
+            let request = gfx(request);
             assert_eq!(
                 (code.serves(request), code.may_serve(request)),
                 (serves, may_serve),
@@ -181,7 +219,7 @@ mod tests {
     }
 
     #[test]
-    fn features_are_written_in_the_order_that_clang_uses() {
+    fn prints_features_in_clang_order_and_rejects_invalid_targets() {
         assert_eq!(gfx("gfx942:xnack-:sramecc+").to_string(), "gfx942:sramecc+:xnack-");
         for bad in [
             "gfx",
@@ -193,7 +231,7 @@ mod tests {
             "gfx-generic",
             "gfx9é",
         ] {
-            assert!(bad.parse::<Gfx>().is_err(), "{bad}");
+            assert!(bad.parse::<GfxTarget>().is_err(), "{bad}");
         }
     }
 }

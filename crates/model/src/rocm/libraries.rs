@@ -1,68 +1,80 @@
-//! ROCm's libraries, which a wheel leaves to the machine or to torch.
+//! Recognises ROCm's shared libraries. A wheel gets them from the machine or from torch.
 
 use std::sync::LazyLock;
 
 use serde::Deserialize;
 
 use crate::{
-    Os, Vendor, built_in,
-    vendors::{Libraries, Names, Supply, VendorLibrary, is_among},
+    Os, Vendor,
+    library_catalog::{LibraryCatalog, LibrarySource, VendorLibrary},
+    library_file_name::{LibraryPatterns, matches_any},
+    parse_embedded_toml,
 };
 
-/// `data/rocm-libraries.toml` describes the fields.
+/// The content of `data/rocm-libraries.toml`, which describes the fields.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
-struct Data {
+struct LibraryData {
     distributions: Vec<String>,
     kernel_files: Vec<String>,
-    usual_dirs: Vec<String>,
-    sdk_dirs: Vec<String>,
-    sdk_from: u32,
-    runtime: Names,
-    gpu: Names,
-    support: Names,
-    torch: Names,
+    install_dirs: Vec<String>,
+    site_packages_dirs: Vec<String>,
+    first_packaged_runtime_abi: u32,
+    runtime: LibraryPatterns,
+    gpu: LibraryPatterns,
+    support: LibraryPatterns,
+    torch: LibraryPatterns,
 }
 
-static DATA: LazyLock<Data> = LazyLock::new(|| built_in(include_str!("../../data/rocm-libraries.toml")));
+static LIBRARY_DATA: LazyLock<LibraryData> =
+    LazyLock::new(|| parse_embedded_toml(include_str!("../../data/rocm-libraries.toml")));
 
-pub(crate) struct Amd;
+pub(crate) struct RocmCatalog;
 
-impl Libraries for Amd {
-    fn maker(&self) -> &'static str {
+impl LibraryCatalog for RocmCatalog {
+    fn manufacturer(&self) -> &'static str {
         "AMD"
     }
 
-    fn recognise(&self, need: &str) -> Option<VendorLibrary> {
-        let groups = [
-            (&DATA.runtime, Supply::Machine, true),
-            (&DATA.gpu, Supply::Machine, true),
-            (&DATA.support, Supply::Machine, false),
-            (&DATA.torch, Supply::Anywhere, true),
-        ];
-        let (_, supply, uses_gpu) = groups.into_iter().find(|(names, ..)| names.matches(need))?;
-        let is_runtime = DATA.runtime.matches(need);
-        Some(VendorLibrary { is_runtime, ..VendorLibrary::new(Vendor::Rocm, supply, uses_gpu) })
+    fn identify(&self, needed_name: &str) -> Option<VendorLibrary> {
+        if LIBRARY_DATA.runtime.matches(needed_name) {
+            Some(VendorLibrary {
+                is_runtime: true,
+                ..VendorLibrary::gpu(Vendor::Rocm, LibrarySource::Machine)
+            })
+        } else if LIBRARY_DATA.gpu.matches(needed_name) {
+            Some(VendorLibrary::gpu(Vendor::Rocm, LibrarySource::Machine))
+        } else if LIBRARY_DATA.support.matches(needed_name) {
+            Some(VendorLibrary::support(Vendor::Rocm, LibrarySource::Machine))
+        } else if LIBRARY_DATA.torch.matches(needed_name) {
+            Some(VendorLibrary::gpu(Vendor::Rocm, LibrarySource::PackageOrBundled))
+        } else {
+            None
+        }
     }
 
     fn never_bundled(&self, os: Os) -> Vec<String> {
-        [&DATA.runtime, &DATA.gpu, &DATA.support].into_iter().flat_map(|it| it.on(os)).collect()
+        let groups = [&LIBRARY_DATA.runtime, &LIBRARY_DATA.gpu, &LIBRARY_DATA.support];
+        groups.into_iter().flat_map(|group| group.exclude_patterns(os)).collect()
     }
 
-    fn publishes(&self, distribution: &str) -> bool {
-        is_among(distribution, &DATA.distributions)
+    fn is_vendor_distribution(&self, name: &str) -> bool {
+        matches_any(name, &LIBRARY_DATA.distributions)
     }
 
-    fn owns_kernel_file(&self, path: &str) -> bool {
-        is_among(path, &DATA.kernel_files)
+    fn is_kernel_file(&self, path: &str) -> bool {
+        matches_any(path, &LIBRARY_DATA.kernel_files)
     }
 
-    fn installs_into(&self, dir: &str) -> bool {
-        is_among(dir, &DATA.usual_dirs)
+    fn is_standard_install_dir(&self, dir: &str) -> bool {
+        matches_any(dir, &LIBRARY_DATA.install_dirs)
     }
 
-    fn dirs_in_environment(&self, need: &str, runtime_abi: Option<u32>) -> &'static [String] {
-        let may_be_there = self.recognise(need).is_some() && runtime_abi.is_none_or(|it| it >= DATA.sdk_from);
-        if may_be_there { &DATA.sdk_dirs } else { &[] }
+    fn site_packages_library_dirs(&self, needed_name: &str, runtime_abi: Option<u32>) -> &'static [String] {
+        let is_too_old = runtime_abi.is_some_and(|abi| abi < LIBRARY_DATA.first_packaged_runtime_abi);
+        if is_too_old || self.identify(needed_name).is_none() {
+            return &[];
+        }
+        &LIBRARY_DATA.site_packages_dirs
     }
 }

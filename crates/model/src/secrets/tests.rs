@@ -1,9 +1,11 @@
+//! Tests of what is redacted and what is left alone.
+
 use serde_json::json;
 
 use super::*;
 
 #[test]
-fn secrets_are_hidden_by_their_place() {
+fn redacts_secrets_in_urls_and_assignments() {
     for (text, expected) in [
         ("-DURL=https://me:pw@host/x -O2", "-DURL=https://***@host/x -O2"),
         ("a://x:p@ss@h b://tok@h/@v1", "a://***@h b://***@h/@v1"),
@@ -20,7 +22,7 @@ fn secrets_are_hidden_by_their_place() {
         ("PASSWORD=$Ecret1 KEY=https://me:pw@host/k", "PASSWORD=*** KEY=https://***@host/k"),
         ("--env=CMAKE_ARGS=-DSECRET=x", "--env=CMAKE_ARGS=-DSECRET=***"),
     ] {
-        assert_eq!(Secrets::default().hide(text), expected);
+        assert_eq!(Secrets::default().redact(text), expected);
     }
 }
 
@@ -33,12 +35,12 @@ fn ordinary_text_is_left_alone() {
         "ARG KEY=https://host/a.pub gpgkey=$VENDOR_KEY KEY=$URL/a.key TOKEN=${{ secrets.TOKEN }}",
         "sorted(names, key=len) if token==other else a/b ? c : d",
     ] {
-        assert_eq!(Secrets::default().hide(text), text);
+        assert_eq!(Secrets::default().redact(text), text);
     }
 }
 
 #[test]
-fn a_secret_that_was_seen_once_is_hidden_everywhere() {
+fn a_learned_secret_is_redacted_everywhere() {
     let secrets = Secrets::new("/home/ubuntu/demo".to_owned());
     secrets.clone().learn("HF_TOKEN", "hf_abc123");
     secrets.learn("PIP_INDEX_URL", "https://me:p%40ssword@host/simple");
@@ -47,16 +49,19 @@ fn a_secret_that_was_seen_once_is_hidden_everywhere() {
     secrets.learn("DB_PASSWORD", "ubuntu");
     secrets.learn("PIN_KEY", "12");
     assert_eq!(
-        secrets.hide("hf_abc123 p@ssword [k3y-value] secondline /home/ubuntu 12"),
+        secrets.redact("hf_abc123 p@ssword [k3y-value] secondline /home/ubuntu 12"),
         "*** *** [***] *** /home/ubuntu 12"
     );
-    assert_eq!(Vec::from_iter(secrets.unguessable().values()), ["HF_TOKEN", "API_KEY", "PIP_INDEX_URL"]);
+    assert_eq!(
+        Vec::from_iter(secrets.distinctive_values().values()),
+        ["HF_TOKEN", "API_KEY", "PIP_INDEX_URL"]
+    );
 }
 
 #[test]
-fn json_keeps_its_shape() {
+fn redacting_json_keeps_its_structure() {
     let mut value = json!({ "env": { "HF_TOKEN": "a", "USE_AUTH": "1", "URL": "s://u:p@h" }, "api-key": ["b"], "passed": true });
-    Secrets::default().hide_in_json(&mut value);
+    Secrets::default().redact_json(&mut value);
     assert_eq!(
         value,
         json!({ "env": { "HF_TOKEN": "***", "USE_AUTH": "1", "URL": "s://***@h" }, "api-key": ["***"], "passed": true })
@@ -64,13 +69,14 @@ fn json_keeps_its_shape() {
 }
 
 #[test]
-fn any_text_can_be_hidden_and_a_known_value_never_survives() {
+fn a_known_secret_never_survives_in_random_text() {
     const PIECES: [&str; 16] =
         ["://", "@", "/", "?", "&", "=", ":", " ", "'", "\"", "\\", "é", "-DTOKEN", "a", "\n", "Zebra42x"];
-    let (mut random, secrets) = (fastrand::Rng::with_seed(14), Secrets::default());
+    let mut random = fastrand::Rng::with_seed(14);
+    let secrets = Secrets::default();
     secrets.learn("TOKEN", "Zebra42x");
     for _ in 0..20_000 {
         let text: String = (0..random.usize(..14)).map(|_| PIECES[random.usize(..PIECES.len())]).collect();
-        assert!(!secrets.hide(&text).contains("Zebra42x"), "{text}");
+        assert!(!secrets.redact(&text).contains("Zebra42x"), "{text}");
     }
 }

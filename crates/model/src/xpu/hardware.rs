@@ -1,36 +1,46 @@
-//! The versions of Intel's GPUs, by which ahead-of-time code names its device.
+//! Maps the hardware versions of Intel's GPUs, such as 12.55, to device names, such as `dg2`.
+//!
+//! Code that is compiled ahead of time identifies its device only by this version.
 
 use std::sync::LazyLock;
 
 use serde::Deserialize;
 
-use crate::{Version, built_in};
+use crate::{Version, parse_embedded_toml};
 
-/// `data/xpu-versions.toml` describes the fields.
+/// One version of the hardware. `data/xpu-versions.toml` describes the fields.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 struct Hardware {
     version: Version,
     devices: Vec<String>,
     #[serde(default)]
-    also_runs: Vec<Version>,
+    also_runs_on: Vec<Version>,
 }
 
 #[derive(Deserialize)]
-struct Data {
+struct HardwareData {
     hardware: Vec<Hardware>,
 }
 
-static DATA: LazyLock<Data> = LazyLock::new(|| built_in(include_str!("../../data/xpu-versions.toml")));
+static HARDWARE_DATA: LazyLock<HardwareData> =
+    LazyLock::new(|| parse_embedded_toml(include_str!("../../data/xpu-versions.toml")));
 
-pub(super) fn device_with(version: Version) -> Option<&'static str> {
-    Some(DATA.hardware.iter().find(|it| it.version == version)?.devices.first()?)
+/// Returns the main device name for a hardware version.
+pub(super) fn device_name(version: Version) -> Option<&'static str> {
+    let hardware = HARDWARE_DATA.hardware.iter().find(|hardware| hardware.version == version)?;
+    hardware.devices.first().map(String::as_str)
 }
 
+/// Whether code that was compiled for the device `compiled_for` runs on `device`.
 pub(super) fn runs_on(compiled_for: &str, device: &str) -> bool {
-    let named = |name: &str| DATA.hardware.iter().find(|it| it.devices.iter().any(|own| own == name));
-    let both = named(compiled_for).zip(named(device));
-    both.is_some_and(|(code, gpu)| code.version == gpu.version || code.also_runs.contains(&gpu.version))
+    let Some(code) = find_hardware(compiled_for) else { return false };
+    let Some(gpu) = find_hardware(device) else { return false };
+    code.version == gpu.version || code.also_runs_on.contains(&gpu.version)
+}
+
+fn find_hardware(device: &str) -> Option<&'static Hardware> {
+    HARDWARE_DATA.hardware.iter().find(|hardware| hardware.devices.iter().any(|name| name == device))
 }
 
 #[cfg(test)]
@@ -38,13 +48,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_device_that_can_be_asked_for_has_a_version() {
-        crate::xpu::devices().for_each(|device| assert!(runs_on(device, device), "{device}"));
+    fn every_device_has_a_hardware_version() {
+        for device in crate::xpu::devices() {
+            assert!(runs_on(device, device), "{device}");
+        }
     }
 
     #[test]
-    fn code_runs_on_its_own_version_and_on_those_that_accept_it() {
-        assert_eq!(device_with(Version::new(12, 55)), Some("dg2"));
+    fn code_runs_on_its_own_version_and_on_compatible_versions() {
+        assert_eq!(device_name(Version::new(12, 55)), Some("dg2"));
         assert!(runs_on("dg2", "ats-m150") && runs_on("dg2", "acm-g11") && runs_on("bmg", "lnl-m"));
         assert!(!runs_on("acm-g11", "dg2") && !runs_on("pvc", "bmg"));
     }

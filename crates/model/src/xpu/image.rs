@@ -1,52 +1,66 @@
-//! The forms of SYCL device code, and which GPUs run them.
+//! The kinds of SYCL device image, and which GPUs can run each.
 
 use std::{collections::BTreeMap, fmt, str::FromStr, sync::LazyLock};
 
 use super::hardware;
-use crate::{Version, built_in};
+use crate::{ParseError, Version, parse_embedded_toml};
 
+/// What a SYCL device image, which is one piece of GPU code in a binary, is compiled for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Image {
-    /// `spir64`: SPIR-V, which the driver compiles for the GPU at hand.
+    /// `spir64`: SPIR-V, which the driver compiles for whichever GPU it finds.
     Spirv,
-    /// Compiled ahead of time for a device, such as `pvc`.
+    /// Code that is compiled ahead of time for a named device, such as `pvc`.
     Device(&'static str),
-    /// Found in a binary, for a version of the hardware that has no name here.
+    /// Code for a hardware version that gpuwheel knows no name for. It is only ever found in a binary.
     Hardware(Version),
-    /// `spir64_gen`: found in a binary, compiled ahead of time for a device that it does not state.
+    /// `spir64_gen`: code that is compiled ahead of time, but does not state its device. It is only ever
+    /// found in a binary.
     Unnamed,
 }
 
+/// The content of `data/xpu-gpus.toml`.
 #[derive(serde::Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Gpus {
+struct GpuData {
+    /// The product names for each device name.
     products: BTreeMap<String, Vec<String>>,
 }
 
-static GPUS: LazyLock<Gpus> = LazyLock::new(|| built_in(include_str!("../../data/xpu-gpus.toml")));
+static GPU_DATA: LazyLock<GpuData> =
+    LazyLock::new(|| parse_embedded_toml(include_str!("../../data/xpu-gpus.toml")));
 
+/// Returns the names of the devices that code can be compiled for, such as `pvc`.
 pub fn devices() -> impl Iterator<Item = &'static str> {
-    GPUS.products.keys().map(String::as_str)
+    GPU_DATA.products.keys().map(String::as_str)
 }
 
-/// Each known GPU's name and target.
+/// Returns the product name and the target of each known GPU.
 pub fn products() -> impl Iterator<Item = (&'static str, Image)> {
-    GPUS.products
+    GPU_DATA
+        .products
         .iter()
         .flat_map(|(device, names)| names.iter().map(|name| (name.as_str(), Image::Device(device))))
 }
 
 impl Image {
-    /// Ahead-of-time code that is marked with this version of the hardware.
+    /// Describes ahead-of-time code that is marked with this hardware version.
     pub fn for_hardware(version: Version) -> Self {
-        hardware::device_with(version).map_or(Self::Hardware(version), Self::Device)
+        match hardware::device_name(version) {
+            Some(device) => Self::Device(device),
+            None => Self::Hardware(version),
+        }
     }
 
-    /// Whether this code runs on every GPU that `request` stands for. Unnamed code is trusted to.
+    /// Whether this code runs on every GPU that `request` stands for.
+    ///
+    /// Code that does not state its device is assumed to run on any requested device.
     pub fn serves(self, request: Self) -> bool {
         match (self, request) {
             (Self::Spirv, _) | (Self::Unnamed, Self::Device(_)) => true,
-            (Self::Device(own), Self::Device(wanted)) => own == wanted || hardware::runs_on(own, wanted),
+            (Self::Device(compiled_for), Self::Device(requested)) => {
+                compiled_for == requested || hardware::runs_on(compiled_for, requested)
+            }
             _ => self == request,
         }
     }
@@ -64,14 +78,18 @@ impl fmt::Display for Image {
 }
 
 impl FromStr for Image {
-    type Err = String;
+    type Err = ParseError;
 
-    /// Also reads the compiler's own spelling, as in `intel_gpu_mtl_h`.
-    fn from_str(text: &str) -> Result<Self, String> {
+    /// Parses `spir64` or a device, either as `mtl-h` or in the compiler's spelling, `intel_gpu_mtl_h`.
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        if text == "spir64" {
+            return Ok(Self::Spirv);
+        }
         let name = text.trim_start_matches("intel_gpu_").replace('_', "-");
-        let device = || devices().find(|device| *device == name).map(Self::Device);
-        let image = if text == "spir64" { Some(Self::Spirv) } else { device() };
-        image.ok_or_else(|| format!("`{text}` is not an Intel GPU's target"))
+        match devices().find(|device| *device == name) {
+            Some(device) => Ok(Self::Device(device)),
+            None => Err(ParseError::new(format!("`{text}` is not an Intel GPU's target"))),
+        }
     }
 }
 

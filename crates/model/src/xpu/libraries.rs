@@ -1,66 +1,56 @@
-//! Intel's libraries: the driver's, and those in its Python packages.
+//! Recognises Intel's shared libraries: those of the GPU driver, and those in Intel's Python packages.
 
-use std::sync::LazyLock;
-
-use serde::Deserialize;
-
-use super::packages::Package;
+use super::library_data::LIBRARY_DATA;
 use crate::{
-    Os, Vendor, built_in,
-    vendors::{Libraries, Names, RuntimePackage, Supply, VendorLibrary, is_among},
+    Os, Vendor,
+    library_catalog::{LibraryCatalog, LibrarySource, VendorLibrary},
+    library_file_name::matches_any,
+    runtime_package::RuntimePackage,
 };
 
-/// `data/xpu-libraries.toml` describes the fields.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields, rename_all = "kebab-case")]
-pub(super) struct Data {
-    distributions: Vec<String>,
-    pub(super) linux_dir: String,
-    pub(super) windows_dir: String,
-    runtime: Names,
-    driver: Names,
-    level_zero: Names,
-    opencl: Names,
-    torch: Names,
-    pub(super) package: Vec<Package>,
-}
+pub(crate) struct XpuCatalog;
 
-pub(super) static DATA: LazyLock<Data> =
-    LazyLock::new(|| built_in(include_str!("../../data/xpu-libraries.toml")));
-
-pub(crate) struct Intel;
-
-impl Libraries for Intel {
-    fn maker(&self) -> &'static str {
+impl LibraryCatalog for XpuCatalog {
+    fn manufacturer(&self) -> &'static str {
         "Intel"
     }
 
-    fn recognise(&self, need: &str) -> Option<VendorLibrary> {
-        let groups = [
-            (&DATA.driver, Supply::Driver, true),
-            (&DATA.level_zero, Supply::Machine, true),
-            (&DATA.opencl, Supply::Machine, false),
-            (&DATA.torch, Supply::Anywhere, true),
-        ];
-        let packaged = DATA.package.iter().map(|package| match package.is_for_cpus_too() {
-            true => (&package.names, Supply::Anywhere, false),
-            false => (&package.names, Supply::Package, true),
-        });
-        let (_, supply, uses_gpu) =
-            groups.into_iter().chain(packaged).find(|(names, ..)| names.matches(need))?;
-        let is_runtime = DATA.runtime.matches(need);
-        Some(VendorLibrary { is_runtime, ..VendorLibrary::new(Vendor::Xpu, supply, uses_gpu) })
+    fn identify(&self, needed_name: &str) -> Option<VendorLibrary> {
+        let library = if LIBRARY_DATA.driver.matches(needed_name) {
+            VendorLibrary::gpu(Vendor::Xpu, LibrarySource::Driver)
+        } else if LIBRARY_DATA.level_zero.matches(needed_name) {
+            VendorLibrary::gpu(Vendor::Xpu, LibrarySource::Machine)
+        } else if LIBRARY_DATA.opencl.matches(needed_name) {
+            VendorLibrary::support(Vendor::Xpu, LibrarySource::Machine)
+        } else if LIBRARY_DATA.torch.matches(needed_name) {
+            VendorLibrary::gpu(Vendor::Xpu, LibrarySource::PackageOrBundled)
+        } else {
+            identify_packaged_library(needed_name)?
+        };
+        Some(VendorLibrary { is_runtime: LIBRARY_DATA.runtime.matches(needed_name), ..library })
     }
 
     fn packages(&self) -> Vec<&'static dyn RuntimePackage> {
-        DATA.package.iter().map(|it| it as _).collect()
+        LIBRARY_DATA.packages.iter().map(|package| package as &dyn RuntimePackage).collect()
     }
 
     fn never_bundled(&self, os: Os) -> Vec<String> {
-        [&DATA.driver, &DATA.level_zero, &DATA.opencl].into_iter().flat_map(|it| it.on(os)).collect()
+        let groups = [&LIBRARY_DATA.driver, &LIBRARY_DATA.level_zero, &LIBRARY_DATA.opencl];
+        groups.into_iter().flat_map(|group| group.exclude_patterns(os)).collect()
     }
 
-    fn publishes(&self, distribution: &str) -> bool {
-        is_among(distribution, &DATA.distributions) || DATA.package.iter().any(|it| it.name() == distribution)
+    fn is_vendor_distribution(&self, name: &str) -> bool {
+        matches_any(name, &LIBRARY_DATA.distributions)
+            || LIBRARY_DATA.packages.iter().any(|package| package.name == name)
+    }
+}
+
+/// Describes the library, if one of Intel's Python packages has it.
+fn identify_packaged_library(needed_name: &str) -> Option<VendorLibrary> {
+    let package = LIBRARY_DATA.packages.iter().find(|package| package.libraries.matches(needed_name))?;
+    if package.is_for_cpus_too {
+        Some(VendorLibrary::support(Vendor::Xpu, LibrarySource::PackageOrBundled))
+    } else {
+        Some(VendorLibrary::gpu(Vendor::Xpu, LibrarySource::Package))
     }
 }

@@ -1,33 +1,15 @@
-//! The Python packages that hold Intel's shared libraries. Their versions begin with oneAPI's year.
+//! Works out the requirements on the Python packages that hold Intel's shared libraries.
+//!
+//! oneAPI's major version is a year, and the versions of most of these packages begin with that year.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use pep440_rs::VersionSpecifiers;
-use serde::Deserialize;
-
-use super::libraries::DATA;
+use super::library_data::{LIBRARY_DATA, Package};
 use crate::{
-    Os, Vendor, Version, text,
-    vendors::{Names, RuntimePackage, WithTorch, abi_number, is_among},
+    Os, Requirement, Vendor, Version,
+    library_file_name::{abi_number, matches_any},
+    runtime_package::{RuntimePackage, TorchBuilds},
 };
-
-/// `data/xpu-libraries.toml` describes the fields.
-#[derive(Debug, Deserialize)]
-#[serde(deny_unknown_fields, rename_all = "kebab-case")]
-pub(super) struct Package {
-    name: String,
-    pub(super) names: Names,
-    #[serde(default)]
-    abi: BTreeMap<u32, u32>,
-    versions: Option<String>,
-    #[serde(default)]
-    brought_by: Vec<String>,
-    #[serde(default)]
-    follows_toolkit: bool,
-    #[serde(default)]
-    is_for_cpus_too: bool,
-    torch: Option<WithTorch>,
-}
 
 impl RuntimePackage for Package {
     fn vendor(&self) -> Vendor {
@@ -38,45 +20,59 @@ impl RuntimePackage for Package {
         &self.name
     }
 
-    fn holds(&self, file_name: &str) -> bool {
-        self.names.matches(file_name)
+    fn contains_library(&self, file_name: &str) -> bool {
+        self.libraries.matches(file_name)
     }
 
     fn library_names(&self, os: Os) -> Vec<String> {
-        self.names.on(os)
+        self.libraries.exclude_patterns(os)
     }
 
-    fn majors_with(&self, file_name: &str) -> Vec<u32> {
-        let years: BTreeSet<_> = DATA.package.iter().flat_map(|it| it.abi.keys()).copied().collect();
-        let number = abi_number(file_name).filter(|_| !self.abi.is_empty());
-        years.into_iter().filter(|year| number.is_none_or(|it| self.abi.get(year) == Some(&it))).collect()
+    fn majors_with_library(&self, file_name: &str) -> Vec<u32> {
+        let mut years = known_years();
+        if !self.abi_by_year.is_empty()
+            && let Some(abi) = abi_number(file_name)
+        {
+            years.retain(|year| self.abi_by_year.get(year) == Some(&abi));
+        }
+        years.into_iter().collect()
     }
 
-    /// A library that is newer than our list has no years, and then the package's name is enough.
-    fn is_required_by(&self, requirement: &str, years: &[u32]) -> bool {
-        let (name, rest) = text::split_requirement(requirement);
-        let is_in_range =
-            years.is_empty() || self.versions.is_some() || years.iter().any(|it| admits(rest, *it));
-        (name == self.name || is_among(&name, &self.brought_by)) && is_in_range
+    fn is_required_by(&self, requirement: &Requirement, years: &[u32]) -> bool {
+        let name = requirement.name();
+        if name != self.name && !matches_any(name, &self.required_by) {
+            return false;
+        }
+        // A library that is too new for the data file has no years, and then the name has to be enough.
+        years.is_empty()
+            || self.fixed_range.is_some()
+            || years.iter().any(|year| allows_year(requirement, *year))
     }
 
-    fn is_settled_by(&self, requirement: &str, year: u32) -> bool {
-        let admits_later =
-            self.versions.is_none() && admits(text::split_requirement(requirement).1, year + 1);
-        self.is_required_by(requirement, &[year]) && !admits_later
+    fn is_guaranteed_by(&self, requirement: &Requirement, year: u32) -> bool {
+        let allows_next_year = self.fixed_range.is_none() && allows_year(requirement, year + 1);
+        self.is_required_by(requirement, &[year]) && !allows_next_year
     }
 
-    fn requirement(&self, year: u32, compiled_with: Option<Version>) -> String {
-        let toolkit = compiled_with.filter(|it| self.follows_toolkit && it.major == year);
-        let of_year = format!(">={},<{}", toolkit.unwrap_or(Version::new(year, 0)), year + 1);
-        format!("{}{}", self.name, self.versions.as_ref().unwrap_or(&of_year))
+    fn requirement(&self, year: u32, compiled_with: Option<Version>) -> Requirement {
+        let name = &self.name;
+        if let Some(range) = &self.fixed_range {
+            return Requirement::new(format!("{name}{range}"));
+        }
+
+        let minimum = match compiled_with {
+            Some(toolkit) if self.follows_toolkit && toolkit.major == year => toolkit,
+            _ => Version::new(year, 0),
+        };
+        Requirement::new(format!("{name}>={minimum},<{}", year + 1))
     }
 
     fn library_dirs(&self, _year: u32, os: Os) -> Vec<String> {
-        vec![if os == Os::Windows { &DATA.windows_dir } else { &DATA.linux_dir }.clone()]
+        let dir = if os == Os::Windows { &LIBRARY_DATA.windows_dir } else { &LIBRARY_DATA.linux_dir };
+        vec![dir.clone()]
     }
 
-    fn with_torch(&self) -> Option<WithTorch> {
+    fn installed_by_torch(&self) -> Option<TorchBuilds> {
         self.torch
     }
 
@@ -85,21 +81,31 @@ impl RuntimePackage for Package {
     }
 }
 
-/// Whether what follows a requirement's name admits a release of that year.
-fn admits(range: &str, year: u32) -> bool {
-    let range = range.split(';').next().unwrap_or_default().trim_matches([' ', '(', ')']);
-    let Ok(range) = range.parse::<VersionSpecifiers>() else { return true };
-    let mut releases = (0..100).map(|it| pep440_rs::Version::new([year.into(), it / 10, it % 10]));
-    releases.any(|release| range.contains(&release))
+/// Returns every year of oneAPI that the data file mentions.
+fn known_years() -> BTreeSet<u32> {
+    LIBRARY_DATA.packages.iter().flat_map(|package| package.abi_by_year.keys()).copied().collect()
+}
+
+/// Whether `requirement` allows any release from `YEAR.0.0` to `YEAR.9.9`.
+fn allows_year(requirement: &Requirement, year: u32) -> bool {
+    let Some(range) = requirement.range() else { return true };
+    for minor in 0..10 {
+        for patch in 0..10 {
+            if range.contains(&pep440_rs::Version::new([u64::from(year), minor, patch])) {
+                return true;
+            }
+        }
+    }
+    false
 }
 
 #[cfg(test)]
 mod tests {
-    use crate::{Version, vendors::package_holding};
+    use crate::{Version, vendors::package_containing};
 
     #[test]
-    fn a_librarys_number_tells_the_year() {
-        let years = |name| package_holding(name).unwrap().majors_with(name);
+    fn the_abi_number_determines_the_oneapi_year() {
+        let years = |name| package_containing(name).unwrap().majors_with_library(name);
         assert_eq!(
             ["libsycl.so.8", "sycl9.dll", "libmkl_sycl_dft.so.4"].map(years),
             [[2025], [2026], [2024]]
@@ -110,8 +116,8 @@ mod tests {
     }
 
     #[test]
-    fn only_a_range_within_the_year_settles_the_runtime() {
-        let sycl = package_holding("libsycl.so.8").unwrap();
+    fn only_a_range_within_one_year_guarantees_the_runtime() {
+        let sycl = package_containing("libsycl.so.8").unwrap();
         assert_eq!(sycl.requirement(2025, Some(Version::new(2025, 3))), "intel-sycl-rt>=2025.3,<2026");
         for (requirement, expected) in [
             ("intel_sycl_rt (==2025.3.3); os_name == 'posix'", (true, true)),
@@ -120,7 +126,8 @@ mod tests {
             ("intel-sycl-rt>=2026", (false, false)),
             ("mkl==2025.3.1", (false, false)),
         ] {
-            let found = (sycl.is_required_by(requirement, &[2025]), sycl.is_settled_by(requirement, 2025));
+            let requirement = &requirement.into();
+            let found = (sycl.is_required_by(requirement, &[2025]), sycl.is_guaranteed_by(requirement, 2025));
             assert_eq!(found, expected, "{requirement}");
         }
     }

@@ -1,144 +1,188 @@
-//! Which GPUs to build for.
+//! Chooses the CUDA architectures to build for, and checks that torch and the project support them.
 
+use gpuwheel_config::Profile;
 use gpuwheel_host::{cuda::Toolkit, torch::Torch};
 use gpuwheel_model::{
-    ArchList, Cause, Failure, Target, Vendor,
+    ArchList, Cause, Failure, Result, Target, Vendor,
     cuda::{self, ArchRequest, Code, Sm, Suffix},
-    launcher::Rewrite,
+    launcher::RewriteMode,
     text,
 };
 
 use super::catalog::CATALOG;
-use crate::{Profile, draft::Draft, targets};
+use crate::{builder::PlanBuilder, targets};
 
-/// The GPUs that the user named or has. With none, the default list applies.
-pub(super) fn wanted(draft: &mut Draft) -> Result<Option<Vec<ArchRequest>>, Failure> {
-    let mut lists =
-        targets::conventional(draft, &["TORCH_CUDA_ARCH_LIST", "-DCMAKE_CUDA_ARCHITECTURES", "CUDAARCHS"]);
-    // A bare `90` for CMake, or `Ampere` for torch, also means PTX, so ours is written back as it was read.
-    for (name, list) in &mut lists {
-        *list = with_implied_ptx(name, list);
+const TORCH_ARCH_VARIABLE: &str = "TORCH_CUDA_ARCH_LIST";
+/// Where users list their architectures, from the strongest to the weakest. `-D` marks a CMake option.
+const ARCH_VARIABLES: [&str; 3] = [TORCH_ARCH_VARIABLE, "-DCMAKE_CUDA_ARCHITECTURES", "CUDAARCHS"];
+
+/// The GPUs that the user names or has. It is `None` if a default list applies.
+pub(super) fn requested(builder: &mut PlanBuilder) -> Result<Option<Vec<ArchRequest>>> {
+    let mut variables = targets::read_arch_variables(builder, &ARCH_VARIABLES);
+    for variable in &mut variables {
+        variable.value = add_implied_ptx(variable.name, &variable.value);
     }
-    let wanted = targets::wanted(draft, Vendor::Cuda, lists)?;
-    Ok(wanted.map(|targets| targets.into_iter().filter_map(Target::cuda).collect()))
+    let requested = targets::requested_targets(builder, Vendor::Cuda, &variables)?;
+    Ok(requested.map(|targets| targets.into_iter().filter_map(Target::cuda).collect()))
 }
 
-/// `list` with the PTX spelt out that the tool which reads `variable` would add.
-fn with_implied_ptx(variable: &str, list: &str) -> String {
-    if variable == "TORCH_CUDA_ARCH_LIST" { with_torchs_ptx(list) } else { with_cmakes_ptx(list) }
+/// Adds `+PTX` wherever the tool that reads `variable` would add PTX unasked.
+///
+/// The plan overwrites these variables. This step makes the new value mean what the user's value meant.
+fn add_implied_ptx(variable: &str, list: &str) -> String {
+    if variable == TORCH_ARCH_VARIABLE {
+        add_ptx_implied_by_torch(list)
+    } else {
+        add_ptx_implied_by_cmake(list)
+    }
 }
 
-fn with_cmakes_ptx(list: &str) -> String {
-    let spelt = |it: &str| if it.parse::<Sm>().is_ok() { format!("{it}+PTX") } else { it.to_owned() };
-    text::join(list.split(';').map(spelt), ";")
+/// To CMake, a bare number such as `90` means both the cubin and PTX.
+fn add_ptx_implied_by_cmake(list: &str) -> String {
+    let entries = list
+        .split(';')
+        .map(|entry| if entry.parse::<Sm>().is_ok() { format!("{entry}+PTX") } else { entry.to_owned() });
+    text::join(entries, ";")
 }
 
-/// To torch, the name of a generation includes the PTX of its newest chip.
-fn with_torchs_ptx(list: &str) -> String {
-    let words = list.split([';', ' ']).map(|it| it.trim_matches(['"', '\'']));
-    if !words.clone().all(|it| it.is_empty() || it.parse::<ArchList>().is_ok())
-        || !words.clone().any(cuda::is_generation_with_ptx)
-    {
+/// To torch, the name of a generation such as `Ampere` includes PTX for its newest chip.
+fn add_ptx_implied_by_torch(list: &str) -> String {
+    let entries: Vec<_> = list.split([';', ' ']).map(|entry| entry.trim_matches(['"', '\''])).collect();
+    let is_valid = entries.iter().all(|entry| entry.is_empty() || entry.parse::<ArchList>().is_ok());
+    let names_a_generation = entries.iter().any(|entry| cuda::is_generation_with_ptx(entry));
+    if !is_valid || !names_a_generation {
         return list.to_owned();
     }
-    text::join(
-        words.map(|it| if cuda::is_generation_with_ptx(it) { format!("{it}+PTX") } else { it.to_owned() }),
-        ";",
-    )
+
+    let entries = entries.into_iter().map(|entry| {
+        if cuda::is_generation_with_ptx(entry) { format!("{entry}+PTX") } else { entry.to_owned() }
+    });
+    text::join(entries, ";")
 }
 
-/// The list that the project's build files fall back on. Our own default, passed in the same variable, would hide it.
-fn projects_own(draft: &Draft) -> Vec<ArchRequest> {
-    let lists = draft.project.default_archs.iter().map(|(variable, list)| with_implied_ptx(variable, list));
-    let targets = lists.filter_map(|list| list.parse::<ArchList>().ok()).flat_map(|list| list.targets);
-    ArchRequest::merge(targets.filter_map(Target::cuda).collect())
+/// Checks that both torch and the project support every architecture that the user asks for.
+pub(super) fn check_supported(
+    builder: &PlanBuilder,
+    archs: &[ArchRequest],
+    torch: Option<&Torch>,
+) -> Result<()> {
+    let refuse = |problem: String, remedy: &str| {
+        let message = format!("{problem} (from {})", builder.origin("archs"));
+        Err(Failure::new(Cause::UnsupportedArch, message, remedy))
+    };
+
+    for arch in archs {
+        if let Some(torch) = torch
+            && !is_known_to_torch(torch, arch)
+        {
+            let problem = format!("torch {} does not know {arch}", torch.version);
+            return refuse(problem, "Choose another --arch, or a newer --torch.");
+        }
+        if !is_allowed_by_project(builder, arch) {
+            let supported =
+                text::join(supported_by_project(builder.profile).iter().map(|sm| sm.dotted()), ", ");
+            let problem = format!("{} has no kernels that run on {arch}", builder.project.name);
+            return refuse(
+                problem,
+                &format!("Choose among {supported}, or try it anyway with --replace-archs."),
+            );
+        }
+    }
+    Ok(())
 }
 
-/// The final list: what was wanted if torch and the project take it, or the default.
-pub(super) fn settle(
-    draft: &mut Draft,
-    wanted: Option<Vec<ArchRequest>>,
+/// Returns the project's own default list, or else gpuwheel's, without the architectures that
+/// cannot be built.
+pub(super) fn choose_defaults(
+    builder: &mut PlanBuilder,
     toolkit: &Toolkit,
     torch: Option<&Torch>,
-) -> Result<Vec<ArchRequest>, Failure> {
-    let offered = &offered(draft.profile);
-    let objection = |request: &ArchRequest| {
-        if let Some(torch) = torch.filter(|torch| {
-            !torch.cuda_archs.is_empty() && !torch.cuda_archs.contains(&for_torch(request.sm))
-        }) {
-            return Some((
-                format!("torch {} does not know {request}", torch.version),
-                "Choose another --arch, or a newer --torch.".to_owned(),
-            ));
-        }
-        let is_beyond = !offered.is_empty()
-            && nearest(offered, *request).is_none()
-            && draft.config.rewrite != Rewrite::ReplaceArchs;
-        is_beyond.then(|| {
-            let offered = text::join(offered.iter().map(|sm| sm.dotted()), ", ");
-            (
-                format!("{} has no kernels that run on {request}", draft.project.name),
-                format!("Choose among {offered}, or try it anyway with --replace-archs."),
-            )
-        })
+) -> Result<Vec<ArchRequest>> {
+    let can_be_built = |arch: &ArchRequest| {
+        toolkit.archs.contains(&arch.sm.number)
+            && torch.is_none_or(|torch| is_known_to_torch(torch, arch))
+            && is_allowed_by_project(builder, arch)
     };
-    let Some(wanted) = wanted else {
-        let can_be_built =
-            |it: &ArchRequest| toolkit.archs.contains(&it.sm.number) && objection(it).is_none();
-        let own: Vec<_> = projects_own(draft).into_iter().filter(can_be_built).collect();
-        if !own.is_empty() && !draft.is_cross() {
-            draft.came_from("archs", "the project's own list, as no GPU is visible");
-            return Ok(own);
-        }
-        let defaults: Vec<_> = CATALOG.default_archs(draft).iter().copied().filter(can_be_built).collect();
-        let none = || {
-            Failure::new(
-                Cause::NoArch,
-                format!("CUDA {} builds none of the default architectures", toolkit.version),
-                "Name one with --arch.",
-            )
-        };
-        return if defaults.is_empty() { Err(none()) } else { Ok(defaults) };
-    };
-    match wanted.iter().find_map(objection) {
-        Some((problem, remedy)) => Err(Failure::new(
-            Cause::UnsupportedArch,
-            format!("{problem} (from {})", draft.origins["archs"]),
-            remedy,
-        )),
-        None => Ok(wanted),
+
+    let mut project_archs = project_defaults(builder);
+    project_archs.retain(can_be_built);
+    if !project_archs.is_empty() && !builder.is_cross() {
+        builder.record_origin("archs", "the project's own list, as no GPU is visible");
+        return Ok(project_archs);
     }
+
+    let mut archs = CATALOG.default_archs(builder).to_vec();
+    archs.retain(can_be_built);
+    if archs.is_empty() {
+        let message = format!("CUDA {} builds none of the default architectures", toolkit.version);
+        return Err(Failure::new(Cause::NoArch, message, "Name one with --arch."));
+    }
+    Ok(archs)
 }
 
-/// The only architectures that the project can be built for, if its profile lists any.
-pub(super) fn offered(profile: &Profile) -> Vec<Sm> {
-    profile.switches(Vendor::Cuda).archs.iter().filter_map(|it| Some(it.cuda()?.sm)).collect()
+/// The architectures that the project's build files use when no variable names any.
+///
+/// The plan always sets those variables, so the project would otherwise never get to use its list.
+fn project_defaults(builder: &PlanBuilder) -> Vec<ArchRequest> {
+    let mut archs = Vec::new();
+    for (variable, list) in &builder.project.default_archs {
+        if let Ok(list) = add_implied_ptx(variable, list).parse::<ArchList>() {
+            archs.extend(list.targets.into_iter().filter_map(Target::cuda));
+        }
+    }
+    ArchRequest::merge(archs)
 }
 
-pub(super) fn for_torch(sm: Sm) -> Sm {
+/// If it is not known which architectures this torch accepts, it is assumed to accept all.
+fn is_known_to_torch(torch: &Torch, arch: &ArchRequest) -> bool {
+    torch.cuda_archs.is_empty() || torch.cuda_archs.contains(&without_family_suffix(arch.sm))
+}
+
+fn is_allowed_by_project(builder: &PlanBuilder, arch: &ArchRequest) -> bool {
+    let supported = supported_by_project(builder.profile);
+    supported.is_empty()
+        || nearest_supported(&supported, *arch).is_some()
+        || builder.settings.rewrite == RewriteMode::ReplaceArchs
+}
+
+/// The only architectures that the project can be built for. The list is empty if its profile sets no limit.
+pub(super) fn supported_by_project(profile: &Profile) -> Vec<Sm> {
+    profile.switches(Vendor::Cuda).archs.iter().filter_map(|target| Some(target.cuda()?.sm)).collect()
+}
+
+/// Turns `10.0f` into `10.0`, because torch does not know the `f` suffix.
+pub(super) fn without_family_suffix(sm: Sm) -> Sm {
     if sm.suffix == Suffix::Family { Sm::plain(sm.number) } else { sm }
 }
 
-/// The offered architecture whose sources suit `request`. A Tegra chip cannot load its cubin, and gets its own from the launcher.
-pub(super) fn nearest(offered: &[Sm], request: ArchRequest) -> Option<Sm> {
-    let number = request.sm.number;
-    let is_same_family =
-        |sm: &Sm| sm.suffix == Suffix::Plain && sm.number / 10 == number / 10 && sm.number <= number;
-    offered.iter().copied().filter(|sm| is_same_family(sm) || request.is_served_by(Code::Cubin(*sm))).max()
+/// The newest of the `supported` architectures whose source code suits `arch`.
+///
+/// A Tegra chip can use that source code but cannot load the cubin. The launcher adds a cubin for it.
+pub(super) fn nearest_supported(supported: &[Sm], arch: ArchRequest) -> Option<Sm> {
+    let suits = |sm: &Sm| {
+        let has_same_major = sm.number / 10 == arch.sm.number / 10;
+        let is_earlier_in_family =
+            sm.suffix == Suffix::Plain && has_same_major && sm.number <= arch.sm.number;
+        is_earlier_in_family || arch.is_served_by(Code::Cubin(*sm))
+    };
+    supported.iter().copied().filter(suits).max()
 }
 
-/// Where a profile offers a cubin that a GPU runs, the launcher is asked for that, and adds no second one.
-pub(super) fn for_launcher(draft: &Draft, requests: &[ArchRequest]) -> Vec<ArchRequest> {
-    let offered = offered(draft.profile);
-    let as_offered = |request: &ArchRequest| match nearest(&offered, *request) {
-        Some(sm)
-            if sm.number != request.sm.number
-                && request.is_served_by(Code::Cubin(sm))
-                && draft.config.rewrite == Rewrite::Narrow =>
+/// The architectures that the launcher should make sure of.
+///
+/// If the project has a cubin that runs on a requested GPU, the launcher is asked for that cubin. It would
+/// otherwise add a second one for the same GPU.
+pub(super) fn for_launcher(builder: &PlanBuilder, archs: &[ArchRequest]) -> Vec<ArchRequest> {
+    let supported = supported_by_project(builder.profile);
+    let mut launcher_archs = archs.to_vec();
+    for arch in &mut launcher_archs {
+        if builder.settings.rewrite == RewriteMode::Narrow
+            && let Some(sm) = nearest_supported(&supported, *arch)
+            && sm.number != arch.sm.number
+            && arch.is_served_by(Code::Cubin(sm))
         {
-            ArchRequest { sm, ..*request }
+            arch.sm = sm;
         }
-        _ => *request,
-    };
-    ArchRequest::merge(requests.iter().map(as_offered).collect())
+    }
+    ArchRequest::merge(launcher_archs)
 }

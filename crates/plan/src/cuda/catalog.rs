@@ -1,25 +1,33 @@
-//! The CUDA releases that can be provisioned, and what ages with them.
+//! The knowledge in `data/cuda.toml`: the CUDA releases that can be downloaded, and the drivers
+//! that run them.
 
-use std::sync::LazyLock;
+use std::{collections::BTreeSet, sync::LazyLock};
 
+use camino::{Utf8Path, Utf8PathBuf};
 use gpuwheel_host::{
-    FoundBy, Shelf,
+    CacheBucket, FoundBy,
     cuda::{CudaFacts, Toolkit},
 };
 use gpuwheel_model::{
-    Os, Version, built_in,
+    Os, Version,
     cuda::{ArchRequest, PtxLimit},
+    parse_embedded_toml,
 };
 use serde::Deserialize;
 
-use crate::{Need, Product, cross, draft::Draft, need::conda_platform};
+use crate::{Download, DownloadKind, builder::PlanBuilder, cross, download::conda_platform};
 
-/// Windows numbers the drivers of one branch a little above it, as in 581 for 580.
-const BRANCH_STEP: u32 = 5;
+/// How many major versions one driver branch spans. For example, Windows has drivers 581.x in branch 580.
+const DRIVER_BRANCH_WIDTH: u32 = 5;
+/// The CUDA version that is assumed for a driver older than every listed branch.
+const CUDA_FOR_OLD_DRIVERS: Version = Version::new(11, 0);
+/// Jetson Thor's architecture. From Thor on, Jetsons use the same toolkit as Arm servers.
+const JETSON_THOR_SM: u16 = 110;
 
 pub(super) static CATALOG: LazyLock<Catalog> =
-    LazyLock::new(|| built_in(include_str!("../../data/cuda.toml")));
+    LazyLock::new(|| parse_embedded_toml(include_str!("../../data/cuda.toml")));
 
+/// The contents of `data/cuda.toml`, which describes the fields.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub(super) struct Catalog {
@@ -42,10 +50,13 @@ pub(super) struct Catalog {
 
 #[derive(Deserialize)]
 struct DriverBranch {
+    /// The major version of the branch's first driver.
     branch: u32,
+    /// The newest CUDA version that the branch fully supports.
     cuda: Version,
 }
 
+/// The headers of `glibc` and later clash with those of every CUDA before `fixed_in`.
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
 struct GlibcClash {
@@ -53,136 +64,183 @@ struct GlibcClash {
     fixed_in: Version,
 }
 
+/// A version of CUDA that can be downloaded.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub(super) struct Release {
     pub(super) version: Version,
-    source: Source,
+    #[serde(rename = "source")]
+    registry: Registry,
+    /// The newest major version of gcc that it accepts.
     max_gcc: u32,
+    /// The newest version of MSVC that it accepts.
     pub(super) max_msvc: Version,
+    /// The `sm_` numbers that it compiles for.
     pub(super) archs: Vec<u16>,
 }
 
+/// Where a release is downloaded from.
 #[derive(Deserialize)]
 #[serde(rename_all = "lowercase")]
-enum Source {
+enum Registry {
     Pypi,
     Conda,
 }
 
-pub(crate) fn can_provision(version: Version) -> bool {
+/// Whether gpuwheel can download this version of CUDA.
+pub(crate) fn can_download(version: Version) -> bool {
     CATALOG.releases.iter().any(|release| release.version == version)
 }
 
-/// None where there is no driver, or where it is newer than those that are known.
+/// The CUDA version of the torch to download for a wheel that was built with CUDA `major`.
+///
+/// `default_cuda` is the version of the default index's torch, which is preferred.
+pub(crate) fn torch_cuda_version(major: u32, default_cuda: Version) -> Version {
+    if default_cuda.major == major {
+        return default_cuda;
+    }
+    let versions = CATALOG.releases.iter().map(|release| release.version);
+    versions.filter(|version| version.major == major).min().unwrap_or(default_cuda)
+}
+
+/// The newest CUDA whose PTX the installed driver can compile, and the GPUs that the driver runs.
+///
+/// The result is `None` if there is no driver, or if it is newer than every driver that gpuwheel knows.
 pub fn ptx_limit(facts: &CudaFacts) -> Option<PtxLimit> {
-    // A Jetson's driver is numbered in its own way.
-    let driver = facts.driver.as_ref().filter(|_| facts.jetson.is_none())?;
-    let is_known = CATALOG.drivers.iter().any(|it| it.branch + BRANCH_STEP > driver.version.major);
-    is_known.then(|| PtxLimit {
-        cuda: CATALOG.cuda_of_driver(driver.version),
+    // A Jetson's driver has its own version numbers.
+    if facts.jetson.is_some() {
+        return None;
+    }
+    let driver = facts.driver.as_ref()?;
+    let is_known =
+        CATALOG.drivers.iter().any(|known| driver.version.major < known.branch + DRIVER_BRANCH_WIDTH);
+    if !is_known {
+        return None;
+    }
+
+    Some(PtxLimit {
+        cuda: CATALOG.newest_cuda_for_driver(driver.version),
         gpus: driver.gpus.iter().map(|gpu| gpu.sm.number).collect(),
     })
 }
 
+/// Whether this is a Jetson that works only with JetPack's toolkit, which cannot be downloaded.
+pub(super) fn needs_jetpack(facts: &CudaFacts) -> bool {
+    facts.jetson.is_some_and(|sm| sm.number < JETSON_THOR_SM)
+}
+
 impl Catalog {
-    pub(super) fn default_archs(&self, draft: &Draft) -> &[ArchRequest] {
-        match draft.machine() {
-            "aarch64" if draft.host.cuda.jetson.is_some() => &self.default_archs_jetson,
+    /// The architectures to build for the target platform when the user names none and no GPU is visible.
+    pub(super) fn default_archs(&self, builder: &PlanBuilder) -> &[ArchRequest] {
+        match builder.target_machine() {
+            "aarch64" if builder.host.cuda.jetson.is_some() => &self.default_archs_jetson,
             "aarch64" => &self.default_archs_sbsa,
             _ => &self.default_archs,
         }
     }
 
-    /// The newest CUDA that a driver is known to run.
-    pub(super) fn cuda_of_driver(&self, driver: Version) -> Version {
-        self.drivers.iter().rfind(|it| it.branch <= driver.major).map_or(Version::new(11, 0), |it| it.cuda)
+    /// The newest CUDA that a driver is known to support.
+    pub(super) fn newest_cuda_for_driver(&self, driver_version: Version) -> Version {
+        let branch = self.drivers.iter().rfind(|known| known.branch <= driver_version.major);
+        branch.map_or(CUDA_FOR_OLD_DRIVERS, |branch| branch.cuda)
     }
 
-    pub(super) fn clashing_glibc(&self, cuda: Version) -> Option<Version> {
+    /// The oldest glibc whose headers clash with those of this CUDA.
+    pub(super) fn first_clashing_glibc(&self, cuda: Version) -> Option<Version> {
         self.glibc_clashes.iter().filter(|clash| cuda < clash.fixed_in).map(|clash| clash.glibc).min()
     }
 }
 
 impl Release {
-    /// The runtime's headers and libraries for aarch64, to build with on another machine.
-    pub(super) fn for_aarch64(&self, draft: &Draft) -> Need {
-        let version = self.version;
-        let (title, name) =
-            (format!("CUDA {version}'s runtime for aarch64"), format!("cuda-{version}-aarch64"));
-        let dir = draft.cache.entry(Shelf::Toolkits, &name);
-        let need = match self.source {
-            Source::Pypi => {
-                let requirement =
-                    format!("cuda-toolkit[{}]=={version}.*", CATALOG.pypi_extras_cross.join(","));
-                Need {
-                    platform: Some(cross::PYTHON_PLATFORM),
-                    ..Need::from_pypi(title, dir, vec![requirement])
-                }
+    /// The download of the toolkit that runs on the building machine.
+    pub(super) fn toolkit_download(&self, builder: &PlanBuilder) -> Download {
+        let title = format!("CUDA {}", self.version);
+        let entry_name = format!("cuda-{}", self.version);
+        let dir = builder.cache.entry_dir(CacheBucket::Toolkits, &entry_name);
+        let download = match self.registry {
+            Registry::Pypi => {
+                Download::from_pypi(title, dir, vec![self.pypi_requirement(&CATALOG.pypi_extras)])
             }
-            Source::Conda => Need::from_conda(
-                title,
-                dir,
-                [&CATALOG.conda_packages_cross[..], &[format!("cuda-version={version}")]].concat(),
-            ),
+            Registry::Conda => Download::from_conda(title, dir, self.conda_packages(builder)),
         };
-        need.pinned_as(&name, draft.lock).yielding(Product::CudaLibrary { major: version.major })
+
+        let download = download.with_pins(&entry_name, builder.lock);
+        let root = self.toolkit_root(builder.os(), &download.dir);
+        download.with_kind(DownloadKind::CudaToolkit { root })
     }
 
-    /// The toolkit as it is expected to be, and how to fetch it.
-    pub(super) fn provisioned(&self, draft: &Draft) -> (Toolkit, Need) {
-        let (version, os) = (self.version, draft.os());
-        let (title, name) = (format!("CUDA {version}"), format!("cuda-{version}"));
-        let dir = draft.cache.entry(Shelf::Toolkits, &name);
-        let need = match self.source {
-            Source::Pypi => Need::from_pypi(
-                title,
-                dir,
-                vec![format!("cuda-toolkit[{}]=={version}.*", CATALOG.pypi_extras.join(","))],
-            ),
-            Source::Conda => {
-                let platform = conda_platform(os, &draft.host.machine);
-                let own = if os == Os::Windows {
-                    &CATALOG.conda_packages_windows
-                } else {
-                    &CATALOG.conda_packages_linux
-                };
-                let packages = CATALOG
-                    .conda_packages
-                    .iter()
-                    .chain(own)
-                    .map(|name| name.replace("{platform}", &platform));
-                // conda-forge has Jetson's builds under the same names.
-                let variant = (platform == "linux-aarch64").then(|| "arm-variant=*=sbsa".to_owned());
-                Need::from_conda(
-                    title,
-                    dir,
-                    packages.chain([format!("cuda-version={version}")]).chain(variant).collect(),
-                )
-            }
+    /// What the toolkit is expected to be once it is downloaded into `download_dir`.
+    pub(super) fn predict_toolkit(&self, os: Os, download_dir: &Utf8Path) -> Toolkit {
+        let root = self.toolkit_root(os, download_dir);
+        let libraries = match self.registry {
+            Registry::Pypi => BTreeSet::from(["nvtx".to_owned()]),
+            Registry::Conda => BTreeSet::new(),
         };
-        let need = need.pinned_as(&name, draft.lock);
-        let (root, libraries) = match self.source {
-            Source::Pypi => {
-                (os.join(&need.dir, &format!("nvidia/cu{}", version.major)), ["nvtx".to_owned()].into())
-            }
-            Source::Conda => (os.conda_root(&need.dir), [].into()),
-        };
-        let toolkit = Toolkit {
-            version,
+        Toolkit {
+            version: self.version,
             found_by: FoundBy::Provisioned,
             nvcc: os.program(&root, "bin/nvcc"),
             archs: self.archs.clone(),
             max_gcc: Some(self.max_gcc),
             max_clang: None,
-            max_msvc: Some(self.max_msvc).filter(|_| os == Os::Windows),
+            max_msvc: if os == Os::Windows { Some(self.max_msvc) } else { None },
             bin_dirs: Vec::new(),
-            layers: Vec::new(),
-            aarch64_layer: None,
+            library_dirs: Vec::new(),
+            aarch64_library_dirs: None,
             libraries,
             stamp: String::new(),
-            root: root.clone(),
+            root,
+        }
+    }
+
+    /// The download of the CUDA runtime's headers and libraries for aarch64, which a cross build needs.
+    pub(super) fn aarch64_runtime_download(&self, builder: &PlanBuilder) -> Download {
+        let version = self.version;
+        let title = format!("CUDA {version}'s runtime for aarch64");
+        let entry_name = format!("cuda-{version}-aarch64");
+        let dir = builder.cache.entry_dir(CacheBucket::Toolkits, &entry_name);
+        let download = match self.registry {
+            Registry::Pypi => {
+                let requirement = self.pypi_requirement(&CATALOG.pypi_extras_cross);
+                let mut download = Download::from_pypi(title, dir, vec![requirement]);
+                download.platform = Some(cross::PYTHON_PLATFORM);
+                download
+            }
+            Registry::Conda => {
+                let mut packages = CATALOG.conda_packages_cross.clone();
+                packages.push(format!("cuda-version={version}"));
+                Download::from_conda(title, dir, packages)
+            }
         };
-        (toolkit, need.yielding(Product::CudaToolkit { root }))
+        download
+            .with_pins(&entry_name, builder.lock)
+            .with_kind(DownloadKind::CudaLibrary { major: version.major })
+    }
+
+    fn toolkit_root(&self, os: Os, download_dir: &Utf8Path) -> Utf8PathBuf {
+        match self.registry {
+            Registry::Pypi => os.join(download_dir, &format!("nvidia/cu{}", self.version.major)),
+            Registry::Conda => os.conda_root(download_dir),
+        }
+    }
+
+    fn pypi_requirement(&self, extras: &[String]) -> String {
+        format!("cuda-toolkit[{}]=={}.*", extras.join(","), self.version)
+    }
+
+    fn conda_packages(&self, builder: &PlanBuilder) -> Vec<String> {
+        let os = builder.os();
+        let platform = conda_platform(os, &builder.host.machine);
+        let os_packages =
+            if os == Os::Windows { &CATALOG.conda_packages_windows } else { &CATALOG.conda_packages_linux };
+
+        let templates = CATALOG.conda_packages.iter().chain(os_packages);
+        let mut packages: Vec<_> = templates.map(|name| name.replace("{platform}", &platform)).collect();
+        packages.push(format!("cuda-version={}", self.version));
+        if platform == "linux-aarch64" {
+            // conda-forge has builds for Jetson under the same names, so ask for those for Arm servers.
+            packages.push("arm-variant=*=sbsa".to_owned());
+        }
+        packages
     }
 }

@@ -1,106 +1,135 @@
-//! Headers and libraries that the toolkit itself lacks.
+//! Collects the CUDA headers and libraries that a build needs, and downloads those that the toolkit lacks.
+//!
+//! A *layer* is one pair of `include` and `lib` folders. The view merges all the layers into one.
 
 use std::collections::BTreeSet;
 
 use camino::Utf8PathBuf;
 use gpuwheel_host::{
-    Shelf, Stocked,
-    cuda::{Layer, Toolkit},
+    CacheBucket, Installed,
+    cuda::{LibraryDirs, Toolkit},
     torch::Torch,
 };
 use gpuwheel_model::{
-    Cause, Failure, Os, Version,
+    Cause, Failure, Os, Result, Version,
     cuda::{self, Library},
 };
 
 use super::catalog::CATALOG;
-use crate::{Need, Product, cross, draft::Draft};
+use crate::{Download, DownloadKind, builder::PlanBuilder, cross};
 
-/// The toolkit's layers, then those of torch's packages, then provisioned libraries.
-pub(super) fn layers(
-    draft: &mut Draft,
+/// Some layers, and the names of the CUDA libraries that they hold.
+struct AvailableLibraries {
+    layers: Vec<LibraryDirs>,
+    names: BTreeSet<String>,
+}
+
+/// Returns the toolkit's layers, then those of torch's packages, then those of downloaded libraries.
+pub(super) fn collect_layers(
+    builder: &mut PlanBuilder,
     toolkit: &Toolkit,
     torch: Option<&Torch>,
-) -> Result<Vec<Layer>, Failure> {
-    let (mut layers, own) = match draft.is_cross() {
-        true => runtime_for_aarch64(draft, toolkit)?,
-        false => (toolkit.layers.clone(), toolkit.libraries.clone()),
+) -> Result<Vec<LibraryDirs>> {
+    let mut available = if builder.is_cross() {
+        libraries_for_aarch64(builder, toolkit)?
+    } else {
+        AvailableLibraries { layers: toolkit.library_dirs.clone(), names: toolkit.libraries.clone() }
     };
-    layers.extend(torch.iter().flat_map(|torch| torch.layers.clone()));
-    let is_ours = draft.cache.holds(&toolkit.root);
-    let torch_is_bare = torch.is_some() && draft.os() == Os::Windows;
+    if let Some(torch) = torch {
+        available.layers.extend_from_slice(&torch.library_dirs);
+        available.names.extend(torch.libraries.iter().cloned());
+    }
+
     for library in cuda::libraries() {
         let name = &library.name;
-        let is_included = draft.project.sources.cuda_libraries.contains(name) && !library.on_demand
-            || torch_is_bare && CATALOG.torch_includes.contains(name);
-        let is_wanted = is_included || draft.learned_libraries.contains(name) || (is_ours && name == "nvtx");
-        if !is_wanted
-            || (library.linux_only && draft.os() != Os::Linux)
-            || own.contains(name)
-            || torch.is_some_and(|torch| torch.libraries.contains(name))
-        {
+        if available.names.contains(name) || !is_needed(builder, library, toolkit, torch) {
             continue;
         }
-        let need = need(draft, library, toolkit);
-        match draft.provisioning_ban().filter(|_| draft.stocked(&need).is_none()) {
-            Some(ban) => draft
-                .warnings
-                .push(format!("the project may need {name}, which the toolkit lacks and {ban} leaves out")),
-            None => {
-                if let Some(Stocked::CudaLibrary(own)) = draft.require(need) {
-                    layers.extend(own.iter().cloned());
-                }
-            }
+
+        let download = library_download(builder, library, toolkit.version);
+        if let Some(option) = builder.option_blocking(&download) {
+            builder.warn(format!(
+                "the project may need {name}, which the toolkit lacks and {option} leaves out"
+            ));
+        } else if let Some(Installed::CudaLibrary(layers)) = builder.require(download) {
+            available.layers.extend_from_slice(layers);
         }
     }
-    Ok(layers)
+    Ok(available.layers)
 }
 
-/// With the libraries that they hold. This machine's toolkit adds only its headers.
-fn runtime_for_aarch64(
-    draft: &mut Draft,
-    toolkit: &Toolkit,
-) -> Result<(Vec<Layer>, BTreeSet<String>), Failure> {
-    let release = CATALOG.releases.iter().find(|it| it.version == toolkit.version);
-    let need = release.map(|it| it.for_aarch64(draft));
-    let need = need.filter(|need| draft.provisioning_ban().is_none() || draft.stocked(need).is_some());
-    let mut layers = match (&toolkit.aarch64_layer, need) {
-        (Some(own), _) => return Ok((vec![own.clone()], toolkit.libraries.clone())),
-        (None, Some(need)) => match draft.require(need) {
-            Some(Stocked::CudaLibrary(layers)) => layers.clone(),
-            _ => Vec::new(),
-        },
-        (None, None) => {
-            let Version { major, minor } = toolkit.version;
-            let fetch = draft
-                .provisioning_ban()
-                .map_or("choose another CUDA with --accelerator".to_owned(), |ban| format!("drop {ban}"));
-            return Err(Failure::new(
-                Cause::MissingLibrary,
-                format!("CUDA {} at {} has no libraries for aarch64", toolkit.version, toolkit.root),
-                format!("Install NVIDIA's cuda-cross-sbsa-{major}-{minor}, or {fetch}."),
-            ));
-        }
+fn is_needed(builder: &PlanBuilder, library: &Library, toolkit: &Toolkit, torch: Option<&Torch>) -> bool {
+    if library.linux_only && builder.os() != Os::Linux {
+        return false;
+    }
+
+    let name = &library.name;
+    // A library that is marked `on_demand` is downloaded only after a build has failed without it.
+    let is_used_by_sources = builder.project.sources.cuda_libraries.contains(name) && !library.on_demand;
+    // torch's wheels for Windows do not bring the libraries that its headers include.
+    let is_used_by_torch =
+        torch.is_some() && builder.os() == Os::Windows && CATALOG.torch_includes.contains(name);
+    // Projects take NVTX for granted, so every downloaded toolkit gets it.
+    let completes_toolkit = name == "nvtx" && builder.cache.contains(&toolkit.root);
+    is_used_by_sources || is_used_by_torch || completes_toolkit || builder.learned_libraries.contains(name)
+}
+
+/// The libraries for a cross build: the toolkit's own for aarch64 if it has them, or else a
+/// downloaded runtime.
+fn libraries_for_aarch64(builder: &mut PlanBuilder, toolkit: &Toolkit) -> Result<AvailableLibraries> {
+    if let Some(layer) = &toolkit.aarch64_library_dirs {
+        return Ok(AvailableLibraries { layers: vec![layer.clone()], names: toolkit.libraries.clone() });
+    }
+
+    let Some(release) = CATALOG.releases.iter().find(|release| release.version == toolkit.version) else {
+        return Err(no_aarch64_libraries(builder, toolkit));
     };
-    layers.extend(toolkit.layers.iter().map(|it| Layer { lib: Utf8PathBuf::new(), ..it.clone() }));
-    let is_headers_alone = |name: &&String| Library::named(name).is_some_and(|it| it.links.is_empty());
-    Ok((layers, toolkit.libraries.iter().filter(is_headers_alone).cloned().collect()))
+    let download = release.aarch64_runtime_download(builder);
+    if builder.option_blocking(&download).is_some() {
+        return Err(no_aarch64_libraries(builder, toolkit));
+    }
+    let mut layers = match builder.require(download) {
+        Some(Installed::CudaLibrary(layers)) => layers.clone(),
+        _ => Vec::new(),
+    };
+
+    // The toolkit's binaries are for x86-64, so it contributes only its headers and header-only libraries.
+    for layer in &toolkit.library_dirs {
+        layers.push(LibraryDirs { lib: Utf8PathBuf::new(), ..layer.clone() });
+    }
+    let mut names = toolkit.libraries.clone();
+    names.retain(|name| Library::by_name(name).is_some_and(|library| library.links.is_empty()));
+    Ok(AvailableLibraries { layers, names })
 }
 
-fn need(draft: &Draft, library: &Library, toolkit: &Toolkit) -> Need {
-    let (name, version) = (&library.name, toolkit.version);
+fn no_aarch64_libraries(builder: &PlanBuilder, toolkit: &Toolkit) -> Failure {
+    let Version { major, minor } = toolkit.version;
+    let alternative = match builder.option_forbidding_downloads() {
+        Some(option) => format!("drop {option}"),
+        None => "choose another CUDA with --accelerator".to_owned(),
+    };
+    Failure::new(
+        Cause::MissingLibrary,
+        format!("CUDA {} at {} has no libraries for aarch64", toolkit.version, toolkit.root),
+        format!("Install NVIDIA's cuda-cross-sbsa-{major}-{minor}, or {alternative}."),
+    )
+}
+
+fn library_download(builder: &PlanBuilder, library: &Library, cuda_version: Version) -> Download {
+    let name = &library.name;
     let requirement = match &library.package {
-        Some(package) => package.replace("{major}", &version.major.to_string()),
-        None => format!("cuda-toolkit[{name}]=={version}.*"),
+        Some(package) => package.replace("{major}", &cuda_version.major.to_string()),
+        None => format!("cuda-toolkit[{name}]=={cuda_version}.*"),
     };
-    let platform = draft.is_cross().then_some(cross::PYTHON_PLATFORM);
-    let part = format!("cuda-{version}-{name}{}", platform.map_or("", |_| "-aarch64"));
-    let need = Need::from_pypi(
-        format!("{name} for CUDA {version}"),
-        draft.cache.entry(Shelf::Toolkits, &part),
-        vec![requirement],
-    );
-    Need { platform, ..need }
-        .pinned_as(&part, draft.lock)
-        .yielding(Product::CudaLibrary { major: version.major })
+    let suffix = if builder.is_cross() { "-aarch64" } else { "" };
+    let entry_name = format!("cuda-{cuda_version}-{name}{suffix}");
+    let dir = builder.cache.entry_dir(CacheBucket::Toolkits, &entry_name);
+
+    let mut download = Download::from_pypi(format!("{name} for CUDA {cuda_version}"), dir, vec![requirement]);
+    if builder.is_cross() {
+        download.platform = Some(cross::PYTHON_PLATFORM);
+    }
+    download
+        .with_pins(&entry_name, builder.lock)
+        .with_kind(DownloadKind::CudaLibrary { major: cuda_version.major })
 }

@@ -1,190 +1,235 @@
-//! Everything in a plan that is particular to CUDA.
+//! The toolchain for NVIDIA's CUDA.
+//!
+//! A *cubin* is machine code for one GPU architecture. *PTX* is portable code that the driver compiles when
+//! the program runs.
 
 mod archs;
 mod catalog;
 mod libraries;
+mod no_toolkit;
+mod requirements;
 mod toolkit;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use camino::Utf8PathBuf;
+use catalog::CATALOG;
+pub use catalog::ptx_limit;
+pub(crate) use catalog::{can_download, torch_cuda_version};
+use gpuwheel_config::Profile;
 use gpuwheel_host::{
     compiler::Compiler,
-    cuda::{Layer, Toolkit},
+    cuda::{LibraryDirs, Toolkit},
     python::Python,
 };
 use gpuwheel_model::{
-    Cause, Failure, Os, Target, Vendor, Version,
+    Cause, Failure, Os, Result, Target, Vendor, Version,
     cuda::{ArchRequest, Sm, Suffix, versioned_variables},
-    launcher::CudaLaunch,
+    launcher::CudaLauncherConfig,
     text,
 };
+use requirements::ToolkitRequirements;
 
 use crate::{
-    CudaView, Profile, View, compiler,
-    draft::Draft,
-    environment::Environment,
-    toolchain::{Chosen, Sample, Toolchain},
+    CudaView, View,
+    builder::PlanBuilder,
+    compiler::CompilerLimits,
+    env_changes::EnvChanges,
+    toolchain::{SampleProgram, Toolchain, ToolchainChoice},
     torch,
-    view::Furnishing,
+    view::ViewContents,
 };
-use catalog::CATALOG;
-pub(crate) use catalog::can_provision;
-pub use catalog::ptx_limit;
-use toolkit::Demand;
 
-struct Cuda {
+/// The variables in which different build systems look for the toolkit's folder.
+const ROOT_VARIABLES: [&str; 5] =
+    ["CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CUDAToolkit_ROOT", "CUDA_TOOLKIT_ROOT_DIR"];
+/// The path of nvcc's launcher in the view.
+const NVCC: &str = "bin/nvcc";
+
+struct CudaToolchain {
     toolkit: Toolkit,
-    requests: Vec<ArchRequest>,
-    /// Whether no GPU was named or is visible.
-    requests_are_defaults: bool,
-    /// The toolkit's own first, so that its files win.
-    layers: Vec<Layer>,
+    archs: Vec<ArchRequest>,
+    /// Whether `archs` is a default list, because the user named no GPU and none is visible.
+    archs_are_defaults: bool,
+    /// The folders of headers and libraries. The toolkit's come first, so that its files are the ones used.
+    layers: Vec<LibraryDirs>,
 }
 
-pub(crate) fn plan(draft: &mut Draft, python: &Python) -> Result<Chosen, Failure> {
-    check_system(draft, python)?;
-    let wanted = archs::wanted(draft)?;
-    let mut demand = Demand::new(draft, wanted.as_deref().unwrap_or_default());
-    let given = toolkit::given(draft)?;
-    let torch = torch::choose(draft, python, |default| {
-        format!("cu{}", demand.version_for_torch(given, default).unwrap_or(default).compact())
+pub(crate) fn choose_toolchain(builder: &mut PlanBuilder, python: &Python) -> Result<ToolchainChoice> {
+    check_platform(builder, python)?;
+    let requested_archs = archs::requested(builder)?;
+    let mut requirements = ToolkitRequirements::new(builder, requested_archs.as_deref().unwrap_or_default());
+    let named_toolkit = toolkit::named_by_option(builder)?;
+
+    let torch = torch::choose(builder, python, |default_cuda| {
+        format!("cu{}", requirements.cuda_for_private_torch(named_toolkit, default_cuda).without_dot())
     });
-    torch::check_vendor(draft, torch.as_ref(), Vendor::Cuda)?;
-    demand.torch = torch.as_ref().and_then(|torch| torch.cuda);
-    let toolkit = toolkit::choose(draft, &demand)?;
-    let requests = archs::settle(draft, wanted.clone(), &toolkit, torch.as_ref())?;
-    let layers = libraries::layers(draft, &toolkit, torch.as_ref())?;
-    Ok((torch, Box::new(Cuda { toolkit, requests, requests_are_defaults: wanted.is_none(), layers })))
+    torch::check_vendor(builder, torch.as_ref(), Vendor::Cuda)?;
+    requirements.torch_built_with = torch.as_ref().and_then(|torch| torch.cuda);
+
+    let toolkit = toolkit::choose(builder, &requirements, named_toolkit)?;
+    let archs_are_defaults = requested_archs.is_none();
+    let archs = match requested_archs {
+        Some(archs) => {
+            archs::check_supported(builder, &archs, torch.as_ref())?;
+            archs
+        }
+        None => archs::choose_defaults(builder, &toolkit, torch.as_ref())?,
+    };
+    let layers = libraries::collect_layers(builder, &toolkit, torch.as_ref())?;
+
+    let toolchain = CudaToolchain { toolkit, archs, archs_are_defaults, layers };
+    Ok(ToolchainChoice { torch, toolchain: Box::new(toolchain) })
 }
 
-fn check_system(draft: &Draft, python: &Python) -> Result<(), Failure> {
-    let (system, instead) = match draft.os() {
+/// Checks that CUDA exists for this platform.
+fn check_platform(builder: &PlanBuilder, python: &Python) -> Result<()> {
+    let (platform, alternatives) = match builder.os() {
         Os::Macos => ("macOS", "`--accelerator metal` or `--accelerator cpu`"),
         Os::Windows if python.machine == "aarch64" => ("Windows on arm64", "`--accelerator cpu`"),
         _ => return Ok(()),
     };
-    let message = format!("there is no CUDA for {system} (chosen by {})", draft.origins["accelerator"]);
-    Err(Failure::new(
-        Cause::ToolkitNotFound,
-        message,
-        format!("Build on Linux or x64 Windows, or use {instead}."),
-    ))
+    let message = format!("there is no CUDA for {platform} (chosen by {})", builder.origin("accelerator"));
+    let remedy = format!("Build on Linux or x64 Windows, or use {alternatives}.");
+    Err(Failure::new(Cause::ToolkitNotFound, message, remedy))
 }
 
-/// The CUDA version of the torch to fetch for a wheel of this `major`, given the default index's.
-pub(crate) fn torch_build_for(major: u32, default: Version) -> Version {
-    let versions = CATALOG.releases.iter().map(|release| release.version).filter(|it| it.major == major);
-    versions.min().filter(|_| default.major != major).unwrap_or(default)
-}
-
-impl Cuda {
-    /// The list in torch's grammar, which has no `f` and no lone PTX; the launcher restores both.
-    fn torch_list(&self) -> String {
-        let entries = self.requests.iter().map(|it| ArchRequest {
-            sm: archs::for_torch(it.sm),
+impl CudaToolchain {
+    /// The value of `TORCH_CUDA_ARCH_LIST`, such as `8.0;9.0+PTX`.
+    ///
+    /// torch's syntax has no `f` suffix and no PTX without a cubin. The launcher restores both.
+    fn torch_arch_list(&self) -> String {
+        let entries = self.archs.iter().map(|arch| ArchRequest {
+            sm: archs::without_family_suffix(arch.sm),
             cubin: true,
-            ptx: it.ptx,
+            ptx: arch.ptx,
         });
         text::join(ArchRequest::merge(entries.collect()), ";")
     }
 
-    fn cmake_list(&self) -> String {
-        let entries = self.requests.iter().map(|it| match (it.cubin, it.ptx) {
-            (true, true) => it.sm.to_string(),
-            (true, false) => format!("{}-real", it.sm),
-            _ => format!("{}-virtual", it.sm),
+    /// The value of `CMAKE_CUDA_ARCHITECTURES`, such as `80-real;90`.
+    fn cmake_arch_list(&self) -> String {
+        let entries = self.archs.iter().map(|arch| {
+            if arch.cubin && arch.ptx {
+                arch.sm.to_string()
+            } else if arch.cubin {
+                format!("{}-real", arch.sm)
+            } else {
+                format!("{}-virtual", arch.sm)
+            }
         });
         text::join(entries, ";")
     }
 }
 
-impl Toolchain for Cuda {
-    fn toolkit(&self) -> (Option<Version>, Option<Utf8PathBuf>) {
-        (Some(self.toolkit.version), Some(self.toolkit.root.clone()))
+impl Toolchain for CudaToolchain {
+    fn toolkit_version(&self) -> Option<Version> {
+        Some(self.toolkit.version)
+    }
+
+    fn toolkit_root(&self) -> Option<Utf8PathBuf> {
+        Some(self.toolkit.root.clone())
     }
 
     fn targets(&self) -> Vec<Target> {
-        self.requests.iter().copied().map(Target::Cuda).collect()
+        self.archs.iter().copied().map(Target::Cuda).collect()
     }
 
-    fn threads(&self) -> usize {
-        self.requests.len()
+    /// nvcc can compile each architecture in its own thread.
+    fn threads_per_compile(&self) -> usize {
+        self.archs.len()
     }
 
-    fn compiler_limits(&self) -> compiler::Limits {
+    fn compiler_limits(&self) -> CompilerLimits {
         let Toolkit { version, max_gcc, max_clang, max_msvc, .. } = self.toolkit;
-        compiler::Limits {
+        CompilerLimits {
             cuda: Some(version),
             max_msvc,
             max_gcc,
             max_clang,
-            clashing_glibc: CATALOG.clashing_glibc(version),
+            first_clashing_glibc: CATALOG.first_clashing_glibc(version),
         }
     }
 
-    /// As `80;90`, each entry being the nearest that the project offers.
-    fn project_list(&self, profile: &Profile) -> String {
-        let offered = archs::offered(profile);
-        let nearest = |request: &ArchRequest| {
-            archs::nearest(&offered, *request).unwrap_or(Sm { suffix: Suffix::Plain, ..request.sm })
-        };
-        text::join(self.requests.iter().map(nearest).collect::<std::collections::BTreeSet<_>>(), ";")
+    /// A list such as `80;90`, in which each architecture is replaced by the nearest that the
+    /// project supports.
+    fn profile_arch_list(&self, profile: &Profile) -> String {
+        let supported = archs::supported_by_project(profile);
+        let mut entries = BTreeSet::new();
+        for arch in &self.archs {
+            let without_suffix = Sm { suffix: Suffix::Plain, ..arch.sm };
+            entries.insert(archs::nearest_supported(&supported, *arch).unwrap_or(without_suffix));
+        }
+        text::join(entries, ";")
     }
 
     fn cmake_definitions(&self) -> BTreeMap<String, String> {
-        [("CMAKE_CUDA_ARCHITECTURES".to_owned(), self.cmake_list())].into()
+        BTreeMap::from([("CMAKE_CUDA_ARCHITECTURES".to_owned(), self.cmake_arch_list())])
     }
 
-    fn furnish(&self, draft: &Draft, _: &Compiler) -> Result<Furnishing, Failure> {
-        let (toolkit, is_windows) = (&self.toolkit, draft.os() == Os::Windows);
-        let launch = CudaLaunch {
+    fn view_contents(&self, builder: &PlanBuilder, _host_compiler: &Compiler) -> Result<ViewContents> {
+        let toolkit = &self.toolkit;
+        let is_windows = builder.os() == Os::Windows;
+        let launch = CudaLauncherConfig {
             nvcc: toolkit.nvcc.clone(),
-            requests: archs::for_launcher(draft, &self.requests),
-            requests_are_defaults: self.requests_are_defaults,
+            requests: archs::for_launcher(builder, &self.archs),
+            requests_are_defaults: self.archs_are_defaults,
             supported: toolkit.archs.clone(),
             needs_standard_preprocessor: is_windows && toolkit.version >= CATALOG.standard_preprocessor_from,
         };
-        let parts = CudaView { bin_dirs: toolkit.bin_dirs.clone(), layers: self.layers.clone() };
-        let mut furnishing =
-            Furnishing { cuda: Some((launch, parts)), stamp: toolkit.stamp.clone(), ..Furnishing::default() };
-        // MSVC is told through INCLUDE and LIB.
+        let cuda_view = CudaView { bin_dirs: toolkit.bin_dirs.clone(), layers: self.layers.clone() };
+        let mut contents = ViewContents {
+            cuda: Some((launch, cuda_view)),
+            toolkit_stamp: toolkit.stamp.clone(),
+            ..ViewContents::default()
+        };
+
+        // MSVC needs no arguments, because it finds the toolkit through INCLUDE and LIB.
         if !is_windows {
-            furnishing.compile_args =
-                ["-isystem{view}/include", "-isystem{view}/include/cccl"].map(String::from).into();
-            furnishing.link_args = ["-L{view}/lib64", "-L{view}/lib64/stubs"].map(String::from).into();
-            furnishing.link_args.push(format!("-Wl,-rpath-link,{{view}}/lib64:{{view}}/{}", View::LINK_ONLY));
+            contents.compile_args =
+                vec!["-isystem{view}/include".to_owned(), "-isystem{view}/include/cccl".to_owned()];
+            contents.link_args = vec![
+                "-L{view}/lib64".to_owned(),
+                "-L{view}/lib64/stubs".to_owned(),
+                format!("-Wl,-rpath-link,{{view}}/lib64:{{view}}/{}", View::LINK_ONLY_DIR),
+            ];
         }
-        Ok(furnishing)
+        Ok(contents)
     }
 
-    fn sample(&self) -> Sample {
-        Sample {
-            compiler: Some("bin/nvcc"),
+    fn sample_program(&self) -> SampleProgram {
+        SampleProgram {
+            compiler: Some(NVCC),
             options: &[],
             file_name: "sample.cu",
             source: "#include <cmath>\n__global__ void sample(float* x) { *x = sinf(*x); }\n",
         }
     }
 
-    fn point_at(&self, view: &View, environment: &mut Environment, draft: &Draft) {
-        let homes = ["CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CUDAToolkit_ROOT", "CUDA_TOOLKIT_ROOT_DIR"];
-        homes.iter().for_each(|name| environment.put(name, &view.dir));
-        ["CUDACXX", "PYTORCH_NVCC"].iter().for_each(|name| environment.put(name, view.command("bin/nvcc")));
-        environment.put("CUDAHOSTCXX", view.compilers().1);
-        environment.put("TORCH_CUDA_ARCH_LIST", self.torch_list());
-        environment.put("CUDAARCHS", self.cmake_list());
-        if draft.os() == Os::Windows {
-            versioned_variables(self.toolkit.version)
-                .iter()
-                .for_each(|name| environment.put(name, &view.dir));
-            environment.prepend(draft, "INCLUDE", vec![view.path("include"), view.path("include/cccl")]);
-            return environment.prepend(draft, "LIB", vec![view.lib()]);
+    fn env_changes(&self, builder: &PlanBuilder, view: &View) -> EnvChanges {
+        let mut changes = EnvChanges::default();
+        for name in ROOT_VARIABLES {
+            changes.set(name, &view.dir);
         }
-        environment.prepend(draft, "LIBRARY_PATH", vec![view.lib(), view.path("lib64/stubs")]);
-        // torch loads its own copies of these libraries, and breaks when others come first.
-        if !draft.uses_torch() && !draft.is_cross() {
-            environment.prepend(draft, "LD_LIBRARY_PATH", vec![view.lib()]);
+        changes.set("CUDACXX", view.command(NVCC));
+        changes.set("PYTORCH_NVCC", view.command(NVCC));
+        changes.set("CUDAHOSTCXX", view.cxx_compiler_command());
+        changes.set("TORCH_CUDA_ARCH_LIST", self.torch_arch_list());
+        changes.set("CUDAARCHS", self.cmake_arch_list());
+
+        if builder.os() == Os::Windows {
+            for name in versioned_variables(self.toolkit.version) {
+                changes.set(&name, &view.dir);
+            }
+            changes.prepend("INCLUDE", vec![view.path("include"), view.path("include/cccl")]);
+            changes.prepend("LIB", vec![view.lib()]);
+        } else {
+            changes.prepend("LIBRARY_PATH", vec![view.lib(), view.path("lib64/stubs")]);
+            // torch loads its own copies of the toolkit's libraries, and breaks if others are found first.
+            if !builder.uses_torch() && !builder.is_cross() {
+                changes.prepend("LD_LIBRARY_PATH", vec![view.lib()]);
+            }
         }
+        changes
     }
 }

@@ -1,45 +1,47 @@
+//! Tests of the choice of torch, and of how it restricts the toolkit.
+
 use gpuwheel_model::{Cause, Exit, Vendor};
 
-use crate::{Scene, fetches, warns};
+use crate::scenario::{Scenario, downloads, has_warning};
 
 #[test]
-fn the_toolkit_follows_the_installed_torch() {
-    let scene = Scene::new()
-        .toolkit("13.0", "/new", "CUDA_HOME")
-        .toolkit("12.6", "/near", "PATH")
-        .torch(Some("12.8"));
-    let plan = scene.plan("");
+fn the_toolkit_is_chosen_to_match_the_installed_torch() {
+    let scenario = Scenario::new()
+        .with_cuda("13.0", "/new", "CUDA_HOME")
+        .with_cuda("12.6", "/near", "PATH")
+        .with_torch(Some("12.8"));
+    let plan = scenario.plan("");
     assert_eq!(plan.accelerator.root.as_ref().unwrap(), "/near");
-    assert_eq!(plan.passed_over[0].reason, "it is CUDA 13.0, and torch was built with CUDA 12.8");
-    assert!(warns(&plan, "that usually works"));
+    assert_eq!(plan.rejected_candidates[0].reason, "it is CUDA 13.0, and torch was built with CUDA 12.8");
+    assert!(has_warning(&plan, "that usually works"));
     assert_eq!(
-        scene.toolkit("12.8", "/exact", "standard folder").plan("").accelerator.root.unwrap(),
+        scenario.with_cuda("12.8", "/exact", "standard folder").plan("").accelerator.root.unwrap(),
         "/exact"
     );
-    assert_eq!(fetches(&Scene::new().torch(Some("13.2")).plan("")), "CUDA 13.2, ninja");
-    assert_eq!(fetches(&Scene::new().torch(Some("12.4")).plan("")), "CUDA 12.6, ninja");
+    assert_eq!(downloads(&Scenario::new().with_torch(Some("13.2")).plan("")), "CUDA 13.2, ninja");
+    assert_eq!(downloads(&Scenario::new().with_torch(Some("12.4")).plan("")), "CUDA 12.6, ninja");
 }
 
 #[test]
-fn a_toolkit_of_another_major_version_is_refused() {
-    let scene = Scene::new().toolkit("12.6", "/old", "PATH").torch(Some("13.0"));
+fn a_toolkit_of_another_major_version_than_torchs_is_refused() {
+    let scenario = Scenario::new().with_cuda("12.6", "/old", "PATH").with_torch(Some("13.0"));
     for options in ["toolkit=/old", "accelerator=cuda12.9", "no-provision=true"] {
-        let failure = scene.refusal(options);
+        let failure = scenario.failure(options);
         assert_eq!((failure.cause, failure.exit), (Cause::ToolkitMismatch, Exit::Toolchain), "{options}");
     }
 }
 
 #[test]
-fn a_cpu_only_torch_never_quietly_gives_a_cpu_build() {
-    let scene = Scene::new().torch(None);
-    assert_eq!(scene.refusal("").exit, Exit::Toolchain);
-    assert_eq!(scene.plan("accelerator=cpu").accelerator.kind, Vendor::Cpu);
-    assert!(fetches(&scene.plan("torch=latest")).starts_with("torch from the default index"));
+fn a_cpu_only_torch_never_silently_causes_a_cpu_build() {
+    let scenario = Scenario::new().with_torch(None);
+    assert_eq!(scenario.failure("").exit, Exit::Toolchain);
+    assert_eq!(scenario.plan("accelerator=cpu").accelerator.vendor, Vendor::Cpu);
+    assert!(downloads(&scenario.plan("torch=latest")).starts_with("torch from the default index"));
 }
 
 #[test]
 fn a_private_torch_comes_from_the_index_that_has_the_right_build() {
-    let bare = Scene::new().needing_torch();
+    let without_torch = Scenario::new().needing_torch();
     for (options, expected) in [
         ("torch=2.9", "torch==2.9.* from the default index, CUDA 12.8"),
         ("torch=2.9.1+cu128", "torch==2.9.1 from the default index, CUDA 12.8"),
@@ -50,18 +52,24 @@ fn a_private_torch_comes_from_the_index_that_has_the_right_build() {
         ("accelerator=cpu", "torch from PyTorch's cpu index, ninja"),
         ("torch-index=https://example.com/cu128/", "torch from https://example.com/cu128/, CUDA 12.8"),
     ] {
-        let fetched = fetches(&bare.plan(options));
-        assert!(fetched.starts_with(expected), "{options}: {fetched}");
+        let titles = downloads(&without_torch.plan(options));
+        assert!(titles.starts_with(expected), "{options}: {titles}");
     }
-    assert!(fetches(&bare.driver("570.1", "120").plan("")).starts_with("torch from PyTorch's cu128 index"));
+    assert!(
+        downloads(&without_torch.with_driver("570.1", "120").plan(""))
+            .starts_with("torch from PyTorch's cu128 index")
+    );
 }
 
 #[test]
-fn the_projects_own_pin_chooses_a_private_torch_and_only_warns_about_the_users() {
-    let mut scene = Scene::new().needing_torch();
-    scene.project.requires = vec!["setuptools".into(), "Torch == 2.7.1".into()];
-    let plan = scene.plan("");
-    assert!(fetches(&plan).starts_with("torch==2.7.1 from the default index, CUDA 12.6"));
+fn the_projects_pin_selects_a_private_torch_but_only_warns_about_an_installed_one() {
+    let mut scenario = Scenario::new().needing_torch();
+    scenario.project.requires = vec!["setuptools".into(), "Torch == 2.7.1".into()];
+    let plan = scenario.plan("");
+    assert!(downloads(&plan).starts_with("torch==2.7.1 from the default index, CUDA 12.6"));
     assert_eq!(plan.build_requires, ["setuptools"]);
-    assert!(warns(&scene.torch(Some("12.8")).plan(""), "asks for torch==2.7.1 but 2.9.0 is installed"));
+    assert!(has_warning(
+        &scenario.with_torch(Some("12.8")).plan(""),
+        "asks for torch==2.7.1 but 2.9.0 is installed"
+    ));
 }

@@ -1,146 +1,206 @@
-//! Downloads and clones. Each run gets a fresh copy, so nothing of an earlier build remains in it.
+//! Downloads, clones and unpacks a project's source.
+//!
+//! Each run gets a fresh copy, so that nothing from an earlier build remains in it.
 
 use std::collections::BTreeMap;
 
-use anyhow::Result;
 use camino::{Utf8Path, Utf8PathBuf};
-use gpuwheel_host::{Cache, Shelf};
-use gpuwheel_model::{Cause, Exit, Failure, fingerprint, paths::real_path, size};
+use gpuwheel_host::{Cache, CacheBucket};
+use gpuwheel_model::{Cause, Exit, Failure, Result, fingerprint, paths::real_path, size};
 use serde::{Deserialize, Serialize};
 
-use super::{Contents, Source, fragment::Hash, inside, unpack::unpack};
-use crate::{Provisioner, reword};
+use super::{
+    ProjectKind, ProjectSource, fragment::ExpectedHash, resolve_subdirectory, unpack::unpack_project,
+};
+use crate::{Provisioner, cache_entry::write_receipt, map_tool_failure, uv::PythonScript};
 
 const MAX_DOWNLOAD_BYTES: u64 = 4 * size::GIB;
 
-/// An sdist as a `pylock.toml` describes it.
+const DOWNLOAD_SCRIPT: PythonScript =
+    PythonScript { source: include_str!("../../python/download.py"), requirements: &["requests"] };
+
+/// The parts of a `pylock.toml` (PEP 751) that lead to an sdist.
+#[derive(Deserialize)]
+struct Pylock {
+    #[serde(default)]
+    packages: Vec<PylockPackage>,
+}
+
+#[derive(Deserialize)]
+struct PylockPackage {
+    sdist: Option<Sdist>,
+}
+
+/// An sdist as a `pylock.toml` describes it. It has either a `url` or a local `path`.
 #[derive(Deserialize, Serialize)]
 struct Sdist {
     url: Option<String>,
     path: Option<Utf8PathBuf>,
+    /// The file's digests, by the names of their algorithms.
     #[serde(default)]
     hashes: BTreeMap<String, Option<String>>,
 }
 
+impl Sdist {
+    /// Returns the hashes whose algorithms gpuwheel knows.
+    fn expected_hashes(&self) -> Vec<ExpectedHash> {
+        self.hashes
+            .iter()
+            .filter_map(|(algorithm, hex)| ExpectedHash::new(algorithm, hex.as_ref()?))
+            .collect()
+    }
+}
+
 impl Provisioner<'_> {
-    /// The project's folder, which is under `work` unless the user named a folder.
-    pub fn fetch(&self, source: &Source, contents: Contents, work: &Utf8Path) -> Result<Utf8PathBuf> {
-        match self.fetch_into(source, contents, work) {
+    /// Returns the project's root folder. It is under `work_dir`, unless the source is a local folder.
+    pub fn fetch_source(
+        &self,
+        source: &ProjectSource,
+        kind: ProjectKind,
+        work_dir: &Utf8Path,
+    ) -> Result<Utf8PathBuf> {
+        match self.fetch_project_dir(source, kind, work_dir) {
             Ok(dir) => Ok(real_path(&dir).unwrap_or(dir)),
-            Err(error) => Err(reword(error, |failure| failure.with_exit(Exit::BadInput))),
+            // A source that cannot be fetched is bad input, and not a problem with the toolchain.
+            Err(failure) => Err(map_tool_failure(failure, |failure| failure.with_exit(Exit::BadInput))),
         }
     }
 
-    fn fetch_into(&self, source: &Source, contents: Contents, work: &Utf8Path) -> Result<Utf8PathBuf> {
-        let destination = work.join("source");
-        let (archive, subdirectory) = match source {
-            Source::Directory(dir) => return Ok(dir.clone()),
-            Source::Git { url, revision, subdirectory } => {
-                self.clone_into(url, revision.as_deref(), &destination)?;
-                return Ok(inside(destination, subdirectory.as_deref())?);
-            }
-            Source::Archive(path, fragment) => {
-                check_all(&fragment.hashes, path, path.as_str())?;
-                (path.clone(), fragment.subdirectory.as_deref())
-            }
-            Source::ArchiveUrl(url, fragment) => {
-                (self.download(url, &fragment.hashes, work)?, fragment.subdirectory.as_deref())
-            }
-            Source::Requirement(requirement) => (self.sdist_for(requirement, work)?, None),
+    fn fetch_project_dir(
+        &self,
+        source: &ProjectSource,
+        kind: ProjectKind,
+        work_dir: &Utf8Path,
+    ) -> Result<Utf8PathBuf> {
+        let destination = work_dir.join("source");
+        let unpack = |archive: &Utf8Path, subdirectory: Option<&str>| {
+            unpack_project(archive, &destination, kind, subdirectory, self.cancel)
         };
-        unpack(&archive, &destination, contents, subdirectory)
+
+        match source {
+            ProjectSource::Directory(dir) => Ok(dir.clone()),
+            ProjectSource::Git { url, revision, subdirectory } => {
+                self.clone_repository(url, revision.as_deref(), &destination)?;
+                resolve_subdirectory(destination, subdirectory.as_deref())
+            }
+            ProjectSource::Archive(archive, fragment) => {
+                verify_hashes(&fragment.hashes, archive, archive.as_str())?;
+                unpack(archive, fragment.subdirectory.as_deref())
+            }
+            ProjectSource::ArchiveUrl(url, fragment) => {
+                let archive = self.download_archive(url, &fragment.hashes, work_dir)?;
+                unpack(&archive, fragment.subdirectory.as_deref())
+            }
+            ProjectSource::Requirement(requirement) => {
+                let archive = self.fetch_sdist(requirement, work_dir)?;
+                unpack(&archive, None)
+            }
+        }
     }
 
-    fn sdist_for(&self, requirement: &str, work: &Utf8Path) -> Result<Utf8PathBuf> {
-        let name = format!("answer-{}", fingerprint(&(requirement, &self.python()?.abi)));
-        let memory = self.entry_for_index(Shelf::Sources, &name);
-        let recall =
-            |dir: &Utf8Path| Cache::receipt::<Sdist>(dir).filter(|it| self.offline && it.url.is_some());
-        // Unless that is forbidden, the index is asked every time. A file can be replaced there under the same version.
-        let sdist = match recall(&memory).map_or_else(|| self.resolve(requirement, work), Ok) {
-            Ok(sdist) => sdist,
-            Err(error) => {
-                self.entry_for_any_index(Shelf::Sources, &name).and_then(|dir| recall(&dir)).ok_or(error)?
-            }
-        };
-        self.remember(&memory, &sdist)?;
-        let hashes = sdist.hashes.iter().filter_map(|(algorithm, hex)| Hash::new(algorithm, hex.as_ref()?));
-        let hashes: Vec<_> = hashes.collect();
+    /// Returns the path of a verified copy of the sdist that `requirement` resolves to.
+    fn fetch_sdist(&self, requirement: &str, work_dir: &Utf8Path) -> Result<Utf8PathBuf> {
+        let sdist = self.find_sdist(requirement, work_dir)?;
+        let hashes = sdist.expected_hashes();
         if let Some(url) = sdist.url {
-            return self.download(&url, &hashes, work);
+            return self.download_archive(&url, &hashes, work_dir);
         }
-        let path = work.join(sdist.path.unwrap_or_default());
-        check_all(&hashes, &path, path.as_str())?;
+
+        let path = work_dir.join(sdist.path.unwrap_or_default());
+        verify_hashes(&hashes, &path, path.as_str())?;
         Ok(path)
     }
 
-    /// Without dependencies, uv finds the sdist from the index alone and runs none of its code.
-    fn resolve(&self, requirement: &str, work: &Utf8Path) -> Result<Sdist> {
-        #[derive(Deserialize)]
-        struct Lock {
-            #[serde(default)]
-            packages: Vec<Package>,
+    /// Finds the sdist for `requirement`, and saves the answer for offline runs.
+    ///
+    /// An online run asks the index every time, because a file there can be replaced under the same version.
+    fn find_sdist(&self, requirement: &str, work_dir: &Utf8Path) -> Result<Sdist> {
+        let entry_name = format!("answer-{}", fingerprint(&(requirement, &self.python()?.abi)));
+        let entry = self.entry_for_current_index(CacheBucket::Sources, &entry_name);
+
+        let sdist = match self.saved_sdist_if_offline(&entry) {
+            Some(sdist) => sdist,
+            None => self.resolve_sdist(requirement, work_dir).or_else(|failure| {
+                let fallback = self.offline_fallback_entry(CacheBucket::Sources, &entry_name);
+                fallback.and_then(|fallback| self.saved_sdist_if_offline(&fallback)).ok_or(failure)
+            })?,
+        };
+        write_receipt(&entry, &sdist)?;
+        Ok(sdist)
+    }
+
+    /// With `--offline`, returns the answer that is saved in `entry`. An answer with a local path is not
+    /// reused, because that can be looked up again without the network.
+    fn saved_sdist_if_offline(&self, entry: &Utf8Path) -> Option<Sdist> {
+        if !self.offline {
+            return None;
         }
-        #[derive(Deserialize)]
-        struct Package {
-            sdist: Option<Sdist>,
-        }
-        let (input, output) = (work.join("requirement.txt"), work.join("pylock.toml"));
+        Cache::read_receipt::<Sdist>(entry).filter(|sdist| sdist.url.is_some())
+    }
+
+    /// Asks uv which sdist `requirement` resolves to.
+    fn resolve_sdist(&self, requirement: &str, work_dir: &Utf8Path) -> Result<Sdist> {
+        let input = work_dir.join("requirement.txt");
+        let output = work_dir.join("pylock.toml");
         fs_err::write(&input, requirement)?;
-        let python = self.python()?.executable.as_str();
-        let args = [
-            "pip",
-            "compile",
-            "--quiet",
-            "--no-deps",
-            "--no-binary=:all:",
-            "--python",
-            python,
-            "--output-file",
-            output.as_str(),
-            input.as_str(),
-        ];
-        self.run_uv(
-            &format!("find a source package for `{requirement}` (there is no such folder either)"),
-            &[&args[..], if self.offline { &[] } else { &["--refresh"] }].concat(),
-            &[],
-        )?;
-        let lock: Lock = toml::from_str(&fs_err::read_to_string(output)?)?;
-        let missing = || {
-            Failure::new(
-                Cause::BadInput,
-                format!("`{requirement}` has no source package"),
-                "Build it from its git URL.",
-            )
-            .into()
-        };
-        lock.packages.into_iter().find_map(|package| package.sdist).ok_or_else(missing)
+
+        // With `--no-deps`, uv needs only the index, and runs none of the sdist's code.
+        let mut args = vec!["pip", "compile", "--quiet", "--no-deps", "--no-binary=:all:"];
+        args.extend(["--python", self.python()?.executable.as_str()]);
+        args.extend(["--output-file", output.as_str(), input.as_str()]);
+        if !self.offline {
+            args.push("--refresh");
+        }
+        let goal = format!("find a source package for `{requirement}` (there is no such folder either)");
+        self.run_uv(&goal, &args, &[])?;
+
+        let pylock: Pylock = toml::from_str(&fs_err::read_to_string(output)?)?;
+        pylock.packages.into_iter().find_map(|package| package.sdist).ok_or_else(|| {
+            let message = format!("`{requirement}` has no source package");
+            Failure::new(Cause::BadInput, message, "Build it from its git URL.")
+        })
     }
 
-    /// A file with a known SHA-256 is kept; any other may have changed by next time.
-    pub(super) fn download(&self, url: &str, hashes: &[Hash], work: &Utf8Path) -> Result<Utf8PathBuf> {
-        let get = |dir: &Utf8Path| {
-            self.refuse_offline(url)?;
-            let path = dir.join("archive");
-            self.run_script(
-                &format!("download {url}"),
-                include_str!("../../python/download.py"),
-                &["requests"],
-                &[path.as_str(), &MAX_DOWNLOAD_BYTES.to_string()],
-                &[("GPUWHEEL_URL", url)],
-            )?;
-            check_all(hashes, &path, url)?;
-            Ok(path)
+    /// Downloads `url`, verifies it against `hashes`, and returns the file's path.
+    ///
+    /// A file with a known SHA-256 is cached. Any other goes into `work_dir`, because it may have changed
+    /// on the server by the next run.
+    pub(super) fn download_archive(
+        &self,
+        url: &str,
+        hashes: &[ExpectedHash],
+        work_dir: &Utf8Path,
+    ) -> Result<Utf8PathBuf> {
+        let Some(sha256) = hashes.iter().find(|hash| hash.algorithm == "sha256") else {
+            return self.download_into(url, hashes, work_dir);
         };
-        let Some(sha256) = hashes.iter().find(|it| it.algorithm == "sha256") else { return get(work) };
-        let dir = self.cache.entry(Shelf::Sources, &fingerprint(&sha256.hex));
-        let path = self.once(&dir, || get(&dir))?;
-        check_all(hashes, &path, url)?;
-        Ok(path)
+
+        let entry = self.cache.entry_dir(CacheBucket::Sources, &fingerprint(&sha256.hex));
+        let archive = self.get_or_create_entry(&entry, || self.download_into(url, hashes, &entry))?;
+        verify_hashes(hashes, &archive, url)?;
+        Ok(archive)
     }
 
-    pub(super) fn refuse_offline(&self, url: &str) -> Result<(), Failure> {
-        if self.offline && !url.starts_with("file://") {
+    fn download_into(&self, url: &str, hashes: &[ExpectedHash], dir: &Utf8Path) -> Result<Utf8PathBuf> {
+        self.check_may_fetch(url)?;
+
+        let archive = dir.join("archive");
+        let args = [archive.as_str(), &MAX_DOWNLOAD_BYTES.to_string()];
+        // The URL may hold credentials, so it is not put on the command line.
+        self.run_script(&format!("download {url}"), &DOWNLOAD_SCRIPT, &args, &[("GPUWHEEL_URL", url)])?;
+
+        verify_hashes(hashes, &archive, url)?;
+        Ok(archive)
+    }
+
+    /// Whether `url` may be fetched. With `--offline`, only a local URL may.
+    pub(super) fn may_fetch(&self, url: &str) -> bool {
+        !self.offline || url.starts_with("file://")
+    }
+
+    /// Fails if `--offline` forbids fetching `url`.
+    pub(super) fn check_may_fetch(&self, url: &str) -> Result<()> {
+        if !self.may_fetch(url) {
             let message = format!("{url} is not in the cache");
             return Err(Failure::new(Cause::DownloadFailed, message, "Run without --offline."));
         }
@@ -148,6 +208,9 @@ impl Provisioner<'_> {
     }
 }
 
-fn check_all(hashes: &[Hash], file: &Utf8Path, origin: &str) -> Result<()> {
-    hashes.iter().try_for_each(|hash| hash.check(file, origin))
+fn verify_hashes(hashes: &[ExpectedHash], file: &Utf8Path, shown_as: &str) -> Result<()> {
+    for hash in hashes {
+        hash.verify(file, shown_as)?;
+    }
+    Ok(())
 }

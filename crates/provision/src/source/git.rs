@@ -1,53 +1,62 @@
-//! Sources in git repositories.
+//! Clones git repositories, and looks up which commit a branch or tag points to.
 
-use anyhow::{Result, bail};
 use camino::Utf8Path;
-use gpuwheel_model::{Cause, Failure};
+use gpuwheel_model::{Cause, Failure, Result};
 
 use crate::Provisioner;
 
-/// Whether a revision is a whole commit id, which never moves.
-pub(crate) fn is_commit(revision: &str) -> bool {
-    [40, 64].contains(&revision.len()) && revision.bytes().all(|byte| byte.is_ascii_hexdigit())
+/// Whether `revision` is a full SHA-1 or SHA-256 commit id, which always names the same content.
+pub(super) fn is_full_commit_id(revision: &str) -> bool {
+    matches!(revision.len(), 40 | 64) && revision.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
 impl Provisioner<'_> {
-    pub(super) fn clone_into(&self, url: &str, revision: Option<&str>, dir: &Utf8Path) -> Result<()> {
+    /// Clones `url` into `dir`, and checks out `revision` with its submodules.
+    pub(super) fn clone_repository(&self, url: &str, revision: Option<&str>, dir: &Utf8Path) -> Result<()> {
         let goal = format!("check out {url}");
-        let git = |args: &[&str]| self.run_git(&goal, url, args);
-        // Tags come along, since projects take their version from them.
-        git(&["clone", "--quiet", "--filter=blob:none", "--", url, dir.as_str()])?;
-        let in_clone = |args: &[&str]| git(&[&["-C", dir.as_str()], args].concat());
+        // The clone is not shallow, because projects take their version from the tags in their history.
+        self.run_git(&goal, url, &["clone", "--quiet", "--filter=blob:none", "--", url, dir.as_str()])?;
+
+        let run_in_clone = |args: &[&str]| self.run_git(&goal, url, &[&["-C", dir.as_str()], args].concat());
         match revision {
-            // A clone leaves out pull requests and the like.
+            // A clone leaves out references such as `refs/pull/1/head`, so these are fetched separately.
             Some(reference) if reference.starts_with("refs/") => {
-                in_clone(&["fetch", "--quiet", "origin", reference])?;
-                in_clone(&["checkout", "--quiet", "FETCH_HEAD"])?;
+                run_in_clone(&["fetch", "--quiet", "origin", reference])?;
+                run_in_clone(&["checkout", "--quiet", "FETCH_HEAD"])?;
             }
-            Some(revision) => in_clone(&["checkout", "--quiet", revision, "--"])?,
+            Some(revision) => run_in_clone(&["checkout", "--quiet", revision, "--"])?,
             None => {}
         }
-        in_clone(&["submodule", "update", "--quiet", "--init", "--recursive"])
+        run_in_clone(&["submodule", "update", "--quiet", "--init", "--recursive"])
     }
 
-    /// What a branch or tag stands for now. The answer is empty for an abbreviated commit id.
-    pub(super) fn commits_of(&self, url: &str, revision: Option<&str>) -> Result<Vec<String>> {
-        let output = self.log.tail()?;
+    /// Returns the commits that a branch or tag points to now. An abbreviated commit id gives none.
+    pub(super) fn list_remote_commits(&self, url: &str, revision: Option<&str>) -> Result<Vec<String>> {
+        let output = self.log.tail(self.cancel)?;
         self.run_git(&format!("reach {url}"), url, &["ls-remote", "--", url, revision.unwrap_or("HEAD")])?;
+
         let mut commits = Vec::new();
         output.finish(|line| {
-            commits.extend(line.split('\t').next().filter(|word| is_commit(word)).map(str::to_owned));
+            let first_column = line.split('\t').next().unwrap_or_default();
+            if is_full_commit_id(first_column) {
+                commits.push(first_column.to_owned());
+            }
         })?;
         Ok(commits)
     }
 
+    /// Runs `git ARGS` for the repository at `url`.
     fn run_git(&self, goal: &str, url: &str, args: &[&str]) -> Result<()> {
-        self.refuse_offline(url)?;
-        let Some(git) = self.variables.which("git") else {
-            bail!(Failure::new(Cause::MissingTool, "git is not on PATH", "Install git, or name an sdist."));
+        self.check_may_fetch(url)?;
+        let Some(git) = self.env.which("git") else {
+            let remedy = "Install git, or name an sdist.";
+            return Err(Failure::new(Cause::MissingTool, "git is not on PATH", remedy));
         };
-        let mut variables = self.variables.clone();
-        variables.set("GIT_TERMINAL_PROMPT", "0");
-        self.run(goal, &[&[git.as_str(), "-c", "core.longpaths=true"], args].concat(), &variables)
+
+        let mut env = self.env.clone();
+        env.set("GIT_TERMINAL_PROMPT", "0");
+        let mut command_line = vec![git.as_str(), "-c", "core.longpaths=true"];
+        command_line.extend(args);
+        self.run_tool(goal, &command_line, &env)
     }
 }

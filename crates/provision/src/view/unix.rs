@@ -1,18 +1,15 @@
-//! A toolkit in the layout of NVIDIA's Linux installer.
+//! Lays out a CUDA toolkit in the view as NVIDIA's Linux installer would.
 
-use anyhow::Result;
 use camino::Utf8Path;
 use fs_err::os::unix::fs::symlink;
-use gpuwheel_host::cuda::Layer;
-use gpuwheel_model::{
-    cuda,
-    launcher::{CudaLaunch, REAL_NVCC},
-};
+use gpuwheel_host::cuda::LibraryDirs;
+use gpuwheel_model::{Result, cuda, launcher::REAL_NVCC};
 use gpuwheel_plan::{CudaView, View};
 
-use super::{TOOLS, entries, is_cuda_header};
+use super::{CUDA_ROOT_FILES, cuda_root, cuda_tool_paths, is_cuda_header, list_layer_dir};
 use crate::Provisioner;
 
+/// The content of `nvcc.profile`, which tells nvcc where the rest of the toolkit is.
 const NVCC_PROFILE: &str = r#"TOP = $(_HERE_)/..
 CICC_PATH = $(TOP)/nvvm/bin
 NVVMIR_LIBRARY_DIR = $(TOP)/nvvm/libdevice
@@ -20,61 +17,93 @@ PATH += $(CICC_PATH):$(_HERE_):
 INCLUDES += "-I$(TOP)/include" $(_SPACE_)
 LIBRARIES =+ $(_SPACE_) "-L$(TOP)/lib64/stubs" "-L$(TOP)/lib64"
 "#;
+/// An addition to the profile, for a toolkit that keeps Thrust, CUB and libcu++ in `include/cccl`.
 const CCCL_PROFILE: &str = "SYSTEM_INCLUDES += \"-isystem\" \"$(TOP)/include/cccl\" $(_SPACE_)\n";
+/// An addition to the profile, which makes nvcc run its phases through launchers.
 const PHASES_PROFILE: &str = "CICC_PATH = $(TOP)/phases\nPATH += $(CICC_PATH):\n";
 
 impl Provisioner<'_> {
-    pub(super) fn add_toolkit(&self, view: &View, parts: &CudaView, launch: &CudaLaunch) -> Result<()> {
-        let [bin, include, lib, stubs] =
-            ["bin", "include", "lib64", "lib64/stubs"].map(|name| view.dir.join(name));
-        [&include, &stubs, &view.dir.join(View::LINK_ONLY)]
-            .into_iter()
-            .try_for_each(fs_err::create_dir_all)?;
+    /// Adds the programs, headers and libraries of the toolkit whose compiler is `nvcc`.
+    pub(super) fn add_cuda_toolkit(&self, view: &View, cuda: &CudaView, nvcc: &Utf8Path) -> Result<()> {
+        let include_dir = view.dir.join("include");
+        let lib_dir = view.dir.join("lib64");
+        let stubs_dir = lib_dir.join("stubs");
+        let link_only_dir = view.dir.join(View::LINK_ONLY_DIR);
+        for dir in [&include_dir, &stubs_dir, &link_only_dir] {
+            fs_err::create_dir_all(dir)?;
+        }
         symlink("lib64", view.dir.join("lib"))?;
-        self.place_copy(&launch.nvcc, &view.path(REAL_NVCC))?;
-        self.link_all(parts.bin_dirs.iter().flat_map(|dir| TOOLS.map(|name| dir.join(name))), &bin)?;
 
-        let home = launch.nvcc.ancestors().nth(2).unwrap_or(&launch.nvcc);
-        self.link_all(["nvvm", "extras", "version.json"].map(|name| home.join(name)), &view.dir)?;
-        if !view.dir.join("nvvm").exists() {
-            // Debian puts cicc beside nvcc, and libdevice beside their folder.
-            fs_err::create_dir(view.dir.join("nvvm"))?;
-            self.link_all(["bin", "libdevice"].map(|name| home.join(name)), &view.dir.join("nvvm"))?;
+        self.add_cuda_programs(view, cuda, nvcc)?;
+        for layer in &cuda.layers {
+            self.add_layer(layer, &include_dir, &lib_dir)?;
         }
-        parts.layers.iter().try_for_each(|layer| self.add_layer(layer, &include, &lib))?;
-        let cccl = if include.join("cccl").exists() { CCCL_PROFILE } else { "" };
-        let phases = if view.is_reproducible { PHASES_PROFILE } else { "" };
-        fs_err::write(bin.join("nvcc.profile"), [NVCC_PROFILE, cccl, phases].concat())?;
+        write_nvcc_profile(view)?;
 
-        let stub = stubs.join("libcuda.so");
-        if !stub.exists() {
-            symlink(self.driver_stub(&include, &view.launcher.cc)?, &stub)?;
+        let driver_stub = stubs_dir.join("libcuda.so");
+        if !driver_stub.exists() {
+            symlink(self.compile_libcuda_stub(&include_dir, &view.launcher.cc)?, &driver_stub)?;
         }
-        Ok(symlink(stub, view.dir.join(View::LINK_ONLY).join("libcuda.so.1"))?)
+        symlink(driver_stub, link_only_dir.join("libcuda.so.1"))?;
+        Ok(())
     }
 
-    fn add_layer(&self, layer: &Layer, include: &Utf8Path, lib: &Utf8Path) -> Result<()> {
-        self.link_all(entries(layer, &layer.include, is_cuda_header), include)?;
-        self.link_all(entries(layer, &layer.lib.join("stubs"), |_| true), &lib.join("stubs"))?;
-        let mut libraries = entries(layer, &layer.lib, is_cuda_library);
-        // The driver's library is the machine's own affair at run time.
+    fn add_cuda_programs(&self, view: &View, cuda: &CudaView, nvcc: &Utf8Path) -> Result<()> {
+        self.copy_program(nvcc, &view.path(REAL_NVCC))?;
+        self.link_all_into(cuda_tool_paths(cuda), &view.dir.join("bin"))?;
+
+        let root = cuda_root(nvcc);
+        self.link_all_into(CUDA_ROOT_FILES.map(|name| root.join(name)), &view.dir)?;
+
+        let nvvm_dir = view.dir.join("nvvm");
+        if !nvvm_dir.exists() {
+            // Debian has no `nvvm` folder. It puts cicc beside nvcc, and `libdevice` beside `bin`.
+            fs_err::create_dir(&nvvm_dir)?;
+            self.link_all_into([root.join("bin"), root.join("libdevice")], &nvvm_dir)?;
+        }
+        Ok(())
+    }
+
+    /// Links to the headers and libraries of one layer, such as the toolkit itself or a Python package.
+    fn add_layer(&self, layer: &LibraryDirs, include_dir: &Utf8Path, lib_dir: &Utf8Path) -> Result<()> {
+        self.link_all_into(list_layer_dir(layer, &layer.include, is_cuda_header), include_dir)?;
+
+        let stubs = list_layer_dir(layer, &layer.lib.join("stubs"), |_| true);
+        self.link_all_into(stubs, &lib_dir.join("stubs"))?;
+
+        let mut libraries = list_layer_dir(layer, &layer.lib, is_cuda_library);
+        // The real driver library must come from the machine that runs the code.
         libraries.retain(|path| !path.file_name().unwrap_or_default().starts_with("libcuda.so"));
-        self.link_all(libraries.clone(), lib)?;
-        // pip's packages lack the unversioned names that `-l` looks for.
+        self.link_all_into(libraries.clone(), lib_dir)?;
+
+        // Python packages have `libcublas.so.13`, but not the `libcublas.so` that `-lcublas` looks for.
         for library in &libraries {
-            if let Some((stem, _)) = library.file_name().and_then(|name| name.split_once(".so.")) {
-                self.link(library, &lib.join(format!("{stem}.so")))?;
+            if let Some((stem, _version)) = library.file_name().and_then(|name| name.split_once(".so.")) {
+                self.link_if_absent(library, &lib_dir.join(format!("{stem}.so")))?;
             }
         }
         Ok(())
     }
 
-    pub(super) fn make_link(&self, target: &Utf8Path, path: &Utf8Path) -> Result<()> {
-        Ok(symlink(target, path)?)
+    pub(super) fn create_link(&self, target: &Utf8Path, link: &Utf8Path) -> Result<()> {
+        Ok(symlink(target, link)?)
     }
 }
 
+/// Writes `nvcc.profile`. The view's headers must be in place by now.
+fn write_nvcc_profile(view: &View) -> Result<()> {
+    let mut profile = NVCC_PROFILE.to_owned();
+    if view.dir.join("include/cccl").exists() {
+        profile += CCCL_PROFILE;
+    }
+    if view.is_reproducible {
+        profile += PHASES_PROFILE;
+    }
+    Ok(fs_err::write(view.dir.join("bin/nvcc.profile"), profile)?)
+}
+
 fn is_cuda_library(name: &str) -> bool {
-    let others = ["libcudadevrt", "libculibos", "libnvToolsExt", "libnvptxcompiler", "libnvvm"];
-    cuda::is_gpu_library(&name.replace("_static", "")) || others.iter().any(|start| name.starts_with(start))
+    let support_libraries = ["libcudadevrt", "libculibos", "libnvToolsExt", "libnvptxcompiler", "libnvvm"];
+    cuda::is_gpu_library(&name.replace("_static", ""))
+        || support_libraries.iter().any(|prefix| name.starts_with(prefix))
 }

@@ -1,18 +1,18 @@
-//! A toolkit in the layout of NVIDIA's Windows installer, made without the right to symbolic links.
+//! Lays out a CUDA toolkit in the view as NVIDIA's Windows installer would.
+//!
+//! Ordinary Windows users may not create symbolic links, so junctions and hard links are used.
 
-use anyhow::Result;
 use camino::Utf8Path;
-use gpuwheel_host::children;
-use gpuwheel_model::{
-    cuda,
-    launcher::{CudaLaunch, REAL_NVCC},
-};
+use gpuwheel_host::{cuda::LibraryDirs, list_dir};
+use gpuwheel_model::{Result, cuda, launcher::REAL_NVCC};
 use gpuwheel_plan::{CudaView, View};
 
-use super::{TOOLS, entries, is_cuda_header};
+use super::{CUDA_ROOT_FILES, cuda_root, cuda_tool_paths, is_cuda_header, list_layer_dir};
 use crate::Provisioner;
 
-/// `bin` stays off its PATH, because nvcc would take the launcher there for `cl`.
+/// The content of `nvcc.profile`, which tells nvcc where the rest of the toolkit is.
+///
+/// The view's `bin` is not added to PATH, because nvcc would then use the launcher there as `cl`.
 const NVCC_PROFILE: &str = r#"TOP = $(_HERE_)/..
 CICC_PATH = $(TOP)/nvvm/bin
 NVVMIR_LIBRARY_DIR = $(TOP)/nvvm/libdevice
@@ -22,54 +22,93 @@ LIBRARIES =+ $(_SPACE_) "/LIBPATH:$(TOP)/lib/x64"
 "#;
 
 impl Provisioner<'_> {
-    pub(super) fn add_toolkit(&self, view: &View, parts: &CudaView, launch: &CudaLaunch) -> Result<()> {
-        let nvcc = view.path(REAL_NVCC);
-        let (real, include, lib) = (nvcc.with_file_name(""), view.path("include"), view.lib());
-        [&real, &include, &lib].into_iter().try_for_each(fs_err::create_dir_all)?;
-        self.place_copy(&launch.nvcc, &nvcc)?;
-        fs_err::write(real.join("nvcc.profile"), NVCC_PROFILE)?;
-        let tools = parts.bin_dirs.iter().flat_map(|dir| TOOLS.map(|name| dir.join(name)));
-        let tools: Vec<_> = tools.flat_map(|path| [path.with_extension("exe"), path]).collect();
-        [&real, &view.bin()].into_iter().try_for_each(|dir| self.link_all(tools.clone(), dir))?;
-        let home = launch.nvcc.ancestors().nth(2).unwrap_or(&launch.nvcc);
-        self.link_all(["nvvm", "extras", "version.json"].map(|name| home.join(name)), &view.dir)?;
+    /// Adds the programs, headers and libraries of the toolkit whose compiler is `nvcc`.
+    pub(super) fn add_cuda_toolkit(&self, view: &View, cuda: &CudaView, nvcc: &Utf8Path) -> Result<()> {
+        fs_err::create_dir_all(view.path("include"))?;
+        fs_err::create_dir_all(view.lib())?;
+        self.add_cuda_programs(view, cuda, nvcc)?;
 
-        for layer in &parts.layers {
-            self.link_all(entries(layer, &layer.include, is_cuda_header), &include)?;
-            let libraries =
-                entries(layer, &layer.lib, |name| ["cu", "nv", "npp"].iter().any(|it| name.starts_with(it)));
-            self.link_all(libraries.into_iter().filter(|path| path.extension() == Some("lib")), &lib)?;
+        for layer in &cuda.layers {
+            self.add_layer(view, layer)?;
         }
-        for dir in parts.layers.iter().filter_map(|layer| layer.dlls.as_ref()) {
-            let place = view.path(if dir.ends_with("bin") { "bin" } else { "bin/x64" });
-            fs_err::create_dir_all(&place)?;
-            for dll in children(dir) {
-                let name = dll.file_name().filter(|name| {
-                    name.ends_with(".dll") && !name.ends_with(".alt.dll") && cuda::is_gpu_library(name)
-                });
-                let Some((name, link)) = name.zip(name.and_then(cuda::link_name)) else { continue };
-                // Some packages load these from CUDA_PATH. They are too large to copy.
-                let _ = std::fs::hard_link(&dll, place.join(name));
-                let import_library = lib.join(format!("{link}.lib"));
-                if !import_library.exists() {
-                    self.link(&self.import_library(&dll, &view.launcher.cxx.path)?, &import_library)?;
-                }
+        // This comes last, so that an import library is created only if no layer has one.
+        for layer in &cuda.layers {
+            if let Some(dll_dir) = &layer.dlls {
+                self.add_dlls(view, dll_dir)?;
             }
         }
         Ok(())
     }
 
-    /// A junction or a hard link. Some volumes have no junctions, and only who may change a file may link to it.
-    pub(super) fn make_link(&self, target: &Utf8Path, path: &Utf8Path) -> Result<()> {
-        if target.is_file() {
-            return std::fs::hard_link(target, path).or_else(|_| self.place_copy(target, path));
+    fn add_cuda_programs(&self, view: &View, cuda: &CudaView, nvcc: &Utf8Path) -> Result<()> {
+        let real_nvcc = view.path(REAL_NVCC);
+        let real_nvcc_dir = real_nvcc.with_file_name("");
+        fs_err::create_dir_all(&real_nvcc_dir)?;
+        self.copy_program(nvcc, &real_nvcc)?;
+        fs_err::write(real_nvcc_dir.join("nvcc.profile"), NVCC_PROFILE)?;
+
+        // The names are also tried without `.exe`, because `crt` is a folder.
+        let tools: Vec<_> =
+            cuda_tool_paths(cuda).flat_map(|path| [path.with_extension("exe"), path]).collect();
+        self.link_all_into(tools.clone(), &real_nvcc_dir)?;
+        self.link_all_into(tools, &view.bin())?;
+
+        let root = cuda_root(nvcc);
+        self.link_all_into(CUDA_ROOT_FILES.map(|name| root.join(name)), &view.dir)
+    }
+
+    /// Links to the headers and `.lib` files of one layer, such as the toolkit itself or a Python package.
+    fn add_layer(&self, view: &View, layer: &LibraryDirs) -> Result<()> {
+        self.link_all_into(list_layer_dir(layer, &layer.include, is_cuda_header), &view.path("include"))?;
+
+        let mut libraries = list_layer_dir(layer, &layer.lib, is_cuda_library);
+        libraries.retain(|path| path.extension() == Some("lib"));
+        self.link_all_into(libraries, &view.lib())
+    }
+
+    /// Links to CUDA's DLLs in `dll_dir`, and creates an import library for each that has none.
+    fn add_dlls(&self, view: &View, dll_dir: &Utf8Path) -> Result<()> {
+        let destination = view.path(if dll_dir.ends_with("bin") { "bin" } else { "bin/x64" });
+        fs_err::create_dir_all(&destination)?;
+
+        for dll in list_dir(dll_dir) {
+            let Some(file_name) = dll.file_name().filter(|name| is_cuda_dll(name)) else { continue };
+            let Some(link_name) = cuda::link_name(file_name) else { continue };
+
+            // Some packages load these DLLs from CUDA_PATH. They are too large to copy if linking fails.
+            let _ = std::fs::hard_link(&dll, destination.join(file_name));
+
+            let import_library = view.lib().join(format!("{link_name}.lib"));
+            if !import_library.exists() {
+                let created = self.create_import_library(&dll, &view.launcher.cxx.path)?;
+                self.link_if_absent(&created, &import_library)?;
+            }
         }
-        // One that leads to a network share, or is made over SSH, may exist and still not be followed.
-        if junction::create(target, path).and_then(|()| path.read_dir()).is_ok() {
+        Ok(())
+    }
+
+    /// Creates a hard link to a file, or a junction to a folder, with fallbacks for both.
+    pub(super) fn create_link(&self, target: &Utf8Path, link: &Utf8Path) -> Result<()> {
+        if target.is_file() {
+            // Only a user who may change a file may create a hard link to it.
+            return std::fs::hard_link(target, link).or_else(|_| self.copy_program(target, link));
+        }
+
+        // Some volumes have no junctions. A junction that leads to a network share, or was created over
+        // SSH, may exist but not be followed, so it is tested by listing it.
+        if junction::create(target, link).is_ok() && link.read_dir().is_ok() {
             return Ok(());
         }
-        let _ = std::fs::remove_dir(path);
-        fs_err::create_dir_all(path)?;
-        self.link_all(children(target), path)
+        let _ = std::fs::remove_dir(link);
+        fs_err::create_dir_all(link)?;
+        self.link_all_into(list_dir(target), link)
     }
+}
+
+fn is_cuda_library(name: &str) -> bool {
+    ["cu", "nv", "npp"].iter().any(|prefix| name.starts_with(prefix))
+}
+
+fn is_cuda_dll(name: &str) -> bool {
+    name.ends_with(".dll") && !name.ends_with(".alt.dll") && cuda::is_gpu_library(name)
 }

@@ -1,4 +1,4 @@
-//! Which of the wheels' files an archive holds, and where.
+//! Decides which files of the input wheels go into an archive, and at which paths.
 
 use std::{
     cmp::Reverse,
@@ -8,209 +8,333 @@ use std::{
 
 use gpuwheel_model::{Failure, Os, text};
 
-use super::Opened;
+use super::InputWheel;
 use crate::{
-    Binary, Entry, Wheel,
-    known::{self, file_name},
+    binary::{Binary, strip_origin},
+    entry_path::file_name,
+    known_libraries,
     platform::Platform,
-    search_paths::relative_part,
+    reader::{Wheel, WheelEntry},
 };
 
-/// `lib64` keeps its name, because CMake's files inside the archive spell it out.
-const PARTS: [&str; 5] = ["lib/", "lib64/", "include/", "share/cmake/", "bin/"];
-const PYTHON_ENDINGS: [&str; 6] = [".py", ".pyc", ".pyi", ".pyd", ".abi3.so", "py.typed"];
+/// The folders of an installation prefix that an archive keeps.
+///
+/// `lib64` is not renamed to `lib`, because the CMake files in the archive refer to it by name.
+const INSTALL_DIRS: [&str; 5] = ["lib/", "lib64/", "include/", "share/cmake/", "bin/"];
+const PYTHON_FILE_SUFFIXES: [&str; 6] = [".py", ".pyc", ".pyi", ".pyd", ".abi3.so", "py.typed"];
 
+/// A file in one of the input wheels.
 #[derive(Clone, Copy)]
-pub(super) struct File<'a> {
+pub(super) struct InputFile<'a> {
     pub(super) wheel: &'a Wheel,
-    pub(super) entry: &'a Entry,
-    /// If the archive's system can load it.
+    pub(super) entry: &'a WheelEntry,
+    /// Set if the file is a binary that the archive's platform can load.
     binary: Option<&'a Binary>,
 }
 
-pub(super) struct Layout<'a> {
-    /// The wheel's folder that becomes the archive's top one: empty, or ending with a slash.
+/// The files of an archive.
+pub(super) struct ArchiveLayout<'a> {
+    /// The folder of the main wheel that becomes the archive's top folder. It is empty or ends with a slash.
     pub(super) root: &'a str,
-    /// By their paths below the top folder.
-    pub(super) files: BTreeMap<String, File<'a>>,
-    own: &'a Wheel,
+    /// The files, by their paths below the archive's top folder.
+    pub(super) files: BTreeMap<String, InputFile<'a>>,
+    main_wheel: &'a Wheel,
     platform: &'a Platform<'a>,
+    /// Where libraries from other folders and other wheels go. It is `lib/` or `lib64/`.
     library_dir: &'static str,
 }
 
-impl<'a> Layout<'a> {
-    pub(super) fn of(own: &'a Opened, name: &str, platform: &'a Platform<'a>) -> Result<Self, Failure> {
-        let all = files_of(own, platform);
-        let Some(root) = choose_root(&all, name) else {
-            return Err(own.refuse(
+impl<'a> ArchiveLayout<'a> {
+    /// Lays out the files of the main wheel, whose distribution is called `name`.
+    pub(super) fn new(
+        main_wheel: &'a InputWheel,
+        name: &str,
+        platform: &'a Platform<'a>,
+    ) -> Result<Self, Failure> {
+        let input_files = non_python_files(main_wheel, platform);
+        let Some(root) = choose_root(&input_files, name) else {
+            return Err(main_wheel.bad_input(
                 "has no library or header that a C++ program could use",
                 "Have the project install its libraries under lib/ and its headers under include/, in its package.",
             ));
         };
-        let inside = all.iter().filter_map(|file| Some((file.entry.path.strip_prefix(root)?, *file)));
-        let files: BTreeMap<_, _> = inside
-            .filter(|(path, _)| is_in_a_part(path))
-            .map(|(path, file)| (path.to_owned(), file))
-            .collect();
+
+        let mut files = BTreeMap::new();
+        let mut libraries_elsewhere = Vec::new();
+        for file in input_files {
+            match file.entry.path.strip_prefix(root) {
+                Some(path) if is_in_install_dir(path) => {
+                    files.insert(path.to_owned(), file);
+                }
+                _ if file.is_library() => libraries_elsewhere.push(file),
+                _ => {}
+            }
+        }
+
         let has_libraries_in =
             |dir| files.iter().any(|(path, file)| path.starts_with(dir) && file.is_library());
         let library_dir =
             if has_libraries_in("lib64/") && !has_libraries_in("lib/") { "lib64/" } else { "lib/" };
         let has_libraries = has_libraries_in(library_dir);
-        let mut layout = Self { root, files, own: &own.wheel, platform, library_dir };
+        let mut layout = Self { root, files, main_wheel: &main_wheel.wheel, platform, library_dir };
 
-        let elsewhere =
-            |file: &&File| file.is_library() && !file.entry.path.strip_prefix(root).is_some_and(is_in_a_part);
-        // Many packages keep their libraries beside their modules.
-        for file in
-            all.iter().filter(elsewhere).filter(|it| !has_libraries && it.entry.path.starts_with(root))
-        {
-            layout.add(own, format!("{library_dir}{}", &file.entry.path[root.len()..]), *file)?;
-        }
-        // What a repair has bundled lies apart, and joins only if it is needed.
-        loop {
-            let needs: BTreeSet<_> = layout.unmet_needs().iter().map(|it| layout.loaded_as(it)).collect();
-            let is_needed = |file: &&File| needs.contains(&layout.loaded_as(&file.entry.path));
-            let Some(file) = all.iter().filter(elsewhere).find(is_needed) else { return Ok(layout) };
-            // A Mach-O file names the whole way to each, as in `@loader_path/../.dylibs/libz.dylib`.
-            match file.entry.path.strip_prefix(root).filter(|_| platform.os == Os::Macos) {
-                Some(path) => layout.add(own, path.to_owned(), *file)?,
-                None => layout.add_library(own, *file)?,
-            }
-        }
-    }
-
-    /// All of them, since cuDNN and NVRTC open theirs by name as they run.
-    pub(super) fn add_libraries_of(&mut self, other: &'a Opened) -> Result<(), Failure> {
-        let mut libraries = files_of(other, self.platform);
-        libraries.retain(|file| file.is_library() && !file.binary.is_some_and(|it| it.is_stub));
-        if libraries.is_empty() {
-            let problem = format!("has no shared library for {}", self.platform.tag);
-            return Err(
-                other.refuse(&problem, "Give --with-wheel only wheels with libraries for the same platform.")
-            );
-        }
-        libraries.into_iter().try_for_each(|file| self.add_library(other, file))
-    }
-
-    fn add_library(&mut self, from: &Opened, file: File<'a>) -> Result<(), Failure> {
-        self.add(from, format!("{}{}", self.library_dir, file_name(&file.entry.path)), file)
-    }
-
-    fn add(&mut self, from: &Opened, path: String, file: File<'a>) -> Result<(), Failure> {
-        let held = *self.files.entry(path.clone()).or_insert(file);
-        let content = |it: File| (it.entry.size(), it.entry.packing.crc32);
-        if content(held) == content(file) {
-            return Ok(());
-        }
-        let problem = format!(
-            "has {}, but the archive has a different {path} from {}",
-            file.entry.path,
-            held.wheel.path()
-        );
-        Err(from.refuse(&problem, "Give each library once, in one version."))
-    }
-
-    /// What neither the archive, the system nor the machine's GPU software provides. Another wheel's library counts
-    /// only if it is linked, since NVIDIA's have optional plugins for MPI and InfiniBand.
-    pub(super) fn unmet_needs(&self) -> BTreeSet<String> {
-        let held = self.held();
-        let own = self.files.values().filter(|file| ptr::eq(file.wheel, self.own));
-        let mut linked: Vec<_> = own.filter_map(|file| file.binary).collect();
-        let (mut seen, mut unmet) = (BTreeSet::new(), BTreeSet::new());
-        while let Some(Binary { linking, .. }) = linked.pop() {
-            for need in linking.needs.iter().filter(|it| !linking.optional.contains(*it) && seen.insert(*it))
-            {
-                match held.get(&self.loaded_as(need)) {
-                    Some(library) => linked.push(library),
-                    None if known::is_system_library(need, self.platform.os)
-                        || known::is_the_machines(need) => {}
-                    None => _ = unmet.insert(need.clone()),
+        // Many packages have no `lib` folder, and keep their libraries beside their Python modules.
+        if !has_libraries {
+            for library in &libraries_elsewhere {
+                if let Some(path) = library.entry.path.strip_prefix(root) {
+                    layout.add_file(main_wheel, format!("{library_dir}{path}"), *library)?;
                 }
             }
         }
-        unmet
+        layout.add_libraries_if_needed(main_wheel, &libraries_elsewhere)?;
+        Ok(layout)
     }
 
-    /// No binary is changed, so one that looked elsewhere in the wheel does not find what is now beside it.
-    pub(super) fn search_path_warning(&self) -> Option<String> {
-        let held = self.held();
-        let is_lost = |binary: &&Binary| {
-            let mut folders = binary.linking.search_paths.iter().filter_map(|path| relative_part(path));
-            binary.linking.needs.iter().any(|need| held.contains_key(need))
-                && !folders.any(|it| matches!(it.trim_end_matches('/'), "" | "/." | "/../lib" | "/../lib64"))
+    /// Adds those of `candidates` that the archive's binaries need, directly or indirectly.
+    ///
+    /// This brings in the libraries that a repair has bundled, which are in a separate folder
+    /// such as `NAME.libs`.
+    fn add_libraries_if_needed(
+        &mut self,
+        from: &InputWheel,
+        candidates: &[InputFile<'a>],
+    ) -> Result<(), Failure> {
+        loop {
+            let missing: BTreeSet<String> =
+                self.missing_libraries().iter().map(|library| self.loader_key(library)).collect();
+            let is_missing = |file: &&InputFile| missing.contains(&self.loader_key(&file.entry.path));
+            let Some(library) = candidates.iter().find(is_missing) else { return Ok(()) };
+
+            // A Mach-O file refers to a library by a path such as `@loader_path/../.dylibs/libz.dylib`, so on
+            // macOS the library has to stay where it is.
+            if self.platform.os == Os::Macos
+                && let Some(path) = library.entry.path.strip_prefix(self.root)
+            {
+                self.add_file(from, path.to_owned(), *library)?;
+            } else {
+                self.add_to_library_dir(from, *library)?;
+            }
+        }
+    }
+
+    /// Adds every shared library of `extra_wheel` except stubs.
+    ///
+    /// Libraries that nothing links are added too, because cuDNN and NVRTC open theirs by name at run time.
+    pub(super) fn add_all_libraries(&mut self, extra_wheel: &'a InputWheel) -> Result<(), Failure> {
+        let mut libraries = non_python_files(extra_wheel, self.platform);
+        libraries.retain(|file| file.is_library() && !file.binary.is_some_and(|binary| binary.is_stub));
+        if libraries.is_empty() {
+            let problem = format!("has no shared library for {}", self.platform.tag);
+            let remedy = "Give --with-wheel only wheels with libraries for the same platform.";
+            return Err(extra_wheel.bad_input(&problem, remedy));
+        }
+
+        for library in libraries {
+            self.add_to_library_dir(extra_wheel, library)?;
+        }
+        Ok(())
+    }
+
+    fn add_to_library_dir(&mut self, from: &InputWheel, file: InputFile<'a>) -> Result<(), Failure> {
+        let path = format!("{}{}", self.library_dir, file_name(&file.entry.path));
+        self.add_file(from, path, file)
+    }
+
+    /// Adds `file` at `path`. Fails if the archive already has a file with different content there.
+    fn add_file(&mut self, from: &InputWheel, path: String, file: InputFile<'a>) -> Result<(), Failure> {
+        let Some(existing) = self.files.get(&path) else {
+            self.files.insert(path, file);
+            return Ok(());
         };
-        let libraries = self.files.values().filter(|file| file.is_library()).filter_map(|file| file.binary);
-        let lost = text::join(libraries.filter(is_lost).map(Binary::file_name), ", ");
-        (self.platform.os == Os::Linux && !lost.is_empty()).then(|| {
-            format!("the search path of {lost} lacks $ORIGIN, so programs may need the archive's {} on LD_LIBRARY_PATH", self.library_dir)
-        })
+        if existing.entry.has_same_content(file.entry) {
+            return Ok(());
+        }
+
+        let problem = format!(
+            "has {}, but the archive has a different {path} from {}",
+            file.entry.path,
+            existing.wheel.path()
+        );
+        Err(from.bad_input(&problem, "Give each library once, in one version."))
     }
 
-    fn held(&self) -> BTreeMap<String, &'a Binary> {
-        self.files.iter().filter_map(|(path, file)| Some((self.loaded_as(path), file.binary?))).collect()
+    /// The needed libraries that neither the archive, the operating system nor the machine's
+    /// GPU software provides.
+    ///
+    /// The search starts from the main wheel's binaries. A library from another wheel counts only if one of
+    /// them links it, because NVIDIA's wheels have optional plugins that need MPI and InfiniBand.
+    pub(super) fn missing_libraries(&self) -> BTreeSet<String> {
+        let binaries = self.binaries_by_loader_key();
+        let mut to_visit: Vec<&Binary> = self
+            .files
+            .values()
+            .filter(|file| ptr::eq(file.wheel, self.main_wheel))
+            .filter_map(|file| file.binary)
+            .collect();
+
+        let mut seen = BTreeSet::new();
+        let mut missing = BTreeSet::new();
+        while let Some(binary) = to_visit.pop() {
+            for library in &binary.linking.needed_libraries {
+                if binary.linking.optional_libraries.contains(library) || !seen.insert(library) {
+                    continue;
+                }
+                if let Some(provider) = binaries.get(&self.loader_key(library)) {
+                    to_visit.push(provider);
+                } else if !known_libraries::is_system_library(library, self.platform.os)
+                    && !known_libraries::is_machine_gpu_library(library)
+                {
+                    missing.insert(library.clone());
+                }
+            }
+        }
+        missing
     }
 
-    fn loaded_as(&self, path: &str) -> String {
+    /// Warns about Linux libraries that will not find the libraries beside them.
+    ///
+    /// No binary is patched, so each still searches the folders that were right for the wheel.
+    pub(super) fn search_path_warning(&self) -> Option<String> {
+        if self.platform.os != Os::Linux {
+            return None;
+        }
+
+        let binaries = self.binaries_by_loader_key();
+        let needs_library_in_archive = |binary: &Binary| {
+            binary.linking.needed_libraries.iter().any(|library| binaries.contains_key(library))
+        };
+        let affected_names = self
+            .files
+            .values()
+            .filter(|file| file.is_library())
+            .filter_map(|file| file.binary)
+            .filter(|binary| needs_library_in_archive(binary) && !searches_library_dir(binary))
+            .map(Binary::file_name);
+
+        let names = text::join(affected_names, ", ");
+        if names.is_empty() {
+            return None;
+        }
+        Some(format!(
+            "the search path of {names} lacks $ORIGIN, so programs may need the archive's {} on LD_LIBRARY_PATH",
+            self.library_dir
+        ))
+    }
+
+    fn binaries_by_loader_key(&self) -> BTreeMap<String, &'a Binary> {
+        self.files.iter().filter_map(|(path, file)| Some((self.loader_key(path), file.binary?))).collect()
+    }
+
+    /// The file name in `path`, in the form in which the platform's loader compares it.
+    fn loader_key(&self, path: &str) -> String {
         let name = file_name(path);
         if self.platform.os == Os::Windows { name.to_ascii_lowercase() } else { name.to_owned() }
     }
 }
 
-impl File<'_> {
+/// Whether a library that is in `lib` or `lib64` has a search path that leads to that folder.
+fn searches_library_dir(library: &Binary) -> bool {
+    library
+        .linking
+        .search_paths
+        .iter()
+        .filter_map(|search_path| strip_origin(search_path))
+        .any(|after_origin| matches!(after_origin.trim_end_matches('/'), "" | "/." | "/../lib" | "/../lib64"))
+}
+
+impl InputFile<'_> {
+    /// Whether this is a shared library that the archive's platform can load.
     fn is_library(&self) -> bool {
         let name = file_name(&self.entry.path).to_ascii_lowercase();
-        self.binary.is_some() && name.split('.').skip(1).any(|part| ["so", "dll", "dylib"].contains(&part))
+        let mut extensions = name.split('.').skip(1);
+        self.binary.is_some() && extensions.any(|extension| ["so", "dll", "dylib"].contains(&extension))
     }
 
+    /// Whether only Python can use this file.
     fn is_for_python(&self) -> bool {
         let name = file_name(&self.entry.path);
-        let is_bridge = |name: &str| file_name(name).trim_start_matches("lib").starts_with("torch_python");
-        let is_interpreter =
-            |need: &str| need.to_ascii_lowercase().trim_start_matches("lib").starts_with("python3");
-        let links_python =
-            |binary: &Binary| binary.linking.needs.iter().any(|it| is_bridge(it) || is_interpreter(it));
-        PYTHON_ENDINGS.iter().any(|ending| name.ends_with(ending))
+        // This matches a module without an ABI tag, such as `_C.so`, and its import
+        // library, such as `_C.lib`.
+        let is_untagged_module = name.starts_with('_') && (name.ends_with(".so") || name.ends_with(".lib"));
+
+        PYTHON_FILE_SUFFIXES.iter().any(|suffix| name.ends_with(suffix))
             || name.contains(".cpython-")
-            // A module without a tag, or its import library, as in `_C.lib`.
-            || name.starts_with('_') && (name.ends_with(".so") || name.ends_with(".lib"))
-            || is_bridge(name)
+            || is_untagged_module
+            || is_torch_python_library(name)
             || self.binary.is_some_and(links_python)
     }
 }
 
-/// All but those that only Python can use.
-fn files_of<'a>(opened: &'a Opened, platform: &Platform) -> Vec<File<'a>> {
-    let loadable = opened.inspection.binaries.iter().filter(|binary| platform.can_load(binary));
-    let binaries: BTreeMap<_, _> = loadable.map(|binary| (binary.path.as_str(), binary)).collect();
-    let file = |entry: &'a Entry| File {
-        wheel: &opened.wheel,
-        entry,
-        binary: binaries.get(entry.path.as_str()).copied(),
-    };
-    let mut files: Vec<_> =
-        opened.wheel.entries().iter().map(file).filter(|it| !it.is_for_python()).collect();
-    // The wheel's order must not show in the archive.
+fn links_python(binary: &Binary) -> bool {
+    binary.linking.needed_libraries.iter().any(|library| {
+        let is_interpreter = library.to_ascii_lowercase().trim_start_matches("lib").starts_with("python3");
+        is_interpreter || is_torch_python_library(library)
+    })
+}
+
+/// Whether `path` names the library with torch's Python bindings.
+fn is_torch_python_library(path: &str) -> bool {
+    file_name(path).trim_start_matches("lib").starts_with("torch_python")
+}
+
+/// The files of `input` that a C++ program might use.
+fn non_python_files<'a>(input: &'a InputWheel, platform: &Platform) -> Vec<InputFile<'a>> {
+    let binaries_by_path: BTreeMap<&str, &Binary> = input
+        .inspection
+        .binaries
+        .iter()
+        .filter(|binary| platform.can_load(binary))
+        .map(|binary| (binary.path.as_str(), binary))
+        .collect();
+
+    let mut files = Vec::new();
+    for entry in input.wheel.entries() {
+        let binary = binaries_by_path.get(entry.path.as_str()).copied();
+        let file = InputFile { wheel: &input.wheel, entry, binary };
+        if !file.is_for_python() {
+            files.push(file);
+        }
+    }
+
+    // Sort, so that the order of the files in the wheel cannot affect the archive.
     files.sort_by_key(|file| &file.entry.path);
     files
 }
 
-fn is_in_a_part(path: &str) -> bool {
-    PARTS.iter().any(|part| path.starts_with(part))
+fn is_in_install_dir(path: &str) -> bool {
+    INSTALL_DIRS.iter().any(|dir| path.starts_with(dir))
 }
 
-/// The folder that looks most like an installation prefix, or else the package with the libraries.
-fn choose_root<'a>(files: &[File<'a>], name: &str) -> Option<&'a str> {
-    let mut counts = BTreeMap::<&str, usize>::new();
-    for file in files {
-        let path = file.entry.path.as_str();
-        let mut starts = [0].into_iter().chain(path.match_indices('/').map(|(at, _)| at + 1));
-        let prefix = starts.find(|at| is_in_a_part(&path[*at..]) && !path[*at..].starts_with("bin/"));
-        let package = file.is_library().then(|| path.find('/').map_or(0, |at| at + 1));
-        if let Some(end) = prefix.or(package.filter(|end| !path[..*end].ends_with(".libs/"))) {
-            *counts.entry(&path[..end]).or_default() += 1;
-        }
+/// Chooses the wheel's folder that becomes the archive's top folder.
+///
+/// Each file suggests a folder.
+/// One that is named after the distribution wins, and otherwise the most suggested.
+fn choose_root<'a>(files: &[InputFile<'a>], distribution_name: &str) -> Option<&'a str> {
+    let mut file_counts = BTreeMap::<&str, usize>::new();
+    for root in files.iter().filter_map(suggested_root) {
+        *file_counts.entry(root).or_default() += 1;
     }
-    let is_named = |root: &str| text::normalize_name(root.trim_end_matches('/')) == name;
-    counts.into_iter().min_by_key(|(root, count)| (!is_named(root), Reverse(*count))).map(|(root, _)| root)
+
+    let has_other_name = |root: &str| text::normalize_name(root.trim_end_matches('/')) != distribution_name;
+    let (root, _) =
+        file_counts.into_iter().min_by_key(|(root, count)| (has_other_name(root), Reverse(*count)))?;
+    Some(root)
+}
+
+/// The installation prefix that `file` is in. For a library that is in none, its top-level package.
+fn suggested_root<'a>(file: &InputFile<'a>) -> Option<&'a str> {
+    let path = file.entry.path.as_str();
+    let mut prefix_length = 0;
+    for component in path.split_inclusive('/') {
+        let (prefix, rest) = path.split_at(prefix_length);
+        // A `bin` folder alone does not make its parent an installation prefix.
+        if is_in_install_dir(rest) && !rest.starts_with("bin/") {
+            return Some(prefix);
+        }
+        prefix_length += component.len();
+    }
+
+    // `NAME.libs` is not a package. It holds the libraries that a repair has bundled.
+    let package = path.find('/').map_or("", |slash| &path[..=slash]);
+    if file.is_library() && !package.ends_with(".libs/") { Some(package) } else { None }
 }

@@ -1,95 +1,124 @@
-//! Whether a wheel will install and load on other machines. Its device code is judged in `check`.
+//! Checks whether a wheel will install and load on other machines.
+//!
+//! Whether its device code supports the right GPUs is a separate check, in `device_code_check`.
 
+mod gpu_runtime;
 mod libraries;
 mod modules;
-mod runtime;
-pub(crate) mod symbols;
 mod tags;
 mod torch;
+mod undefined_symbols;
+
+use std::fmt::Display;
 
 use gpuwheel_model::{Cause, Exit, Failure, LibraryNames, size, text};
-pub use symbols::undefined as undefined_symbols;
 pub use torch::TargetTorch;
+pub use undefined_symbols::undefined_symbols_failure;
 
-use crate::Inspection;
+use crate::inspection::Inspection;
 
-/// How many of many like faults a message names.
-const SHOWN: usize = 5;
+/// A message names at most this many items of a list.
+const MAX_LISTED_ITEMS: usize = 5;
 
-/// What a wheel is held to, beyond its own tags and metadata.
-pub struct Standard<'a> {
-    /// Libraries that its users provide.
+/// What a wheel is checked against, in addition to its own tags and metadata.
+pub struct AuditPolicy<'a> {
+    /// The libraries that the wheel's users provide.
     pub exclude: &'a LibraryNames,
+    /// The largest allowed size of the wheel, in bytes.
     pub max_size: Option<u64>,
+    /// The torch that the wheel must work with.
     pub torch: Option<&'a TargetTorch>,
-    /// Whether Python has loaded all its modules, which outranks what reading them suggests.
-    pub has_loaded: bool,
+    /// Whether Python has already loaded all the wheel's modules. That proves more than reading them can, so
+    /// the audit then does not look for undefined symbols or for libraries that a module cannot find.
+    pub modules_were_loaded: bool,
 }
 
+/// The result of [`audit`].
 #[derive(Debug, Default)]
-pub struct Findings {
+pub struct AuditFindings {
+    /// What makes the wheel fail the audit.
     pub problems: Vec<Failure>,
+    /// What the user should know, although the wheel passes.
     pub warnings: Vec<String>,
 }
 
-impl Findings {
+impl AuditFindings {
     fn fail(&mut self, cause: Cause, message: impl Into<String>, remedy: impl Into<String>) {
         self.problems.push(Failure::new(cause, message, remedy).with_exit(Exit::ChecksFailed));
     }
+
+    fn warn(&mut self, message: impl Into<String>) {
+        self.warnings.push(message.into());
+    }
 }
 
-pub fn audit(wheel: &Inspection, standard: &Standard) -> Findings {
-    let (mut findings, needs) = (Findings::default(), wheel.needs(standard.exclude));
-    findings.problems.extend(wheel.check_record().err());
-    libraries::bundled_drivers(wheel, &mut findings);
-    libraries::unprovided(wheel, &needs, &mut findings);
-    libraries::search_paths(wheel, &needs, &mut findings);
-    modules::judge(wheel, &needs, standard, &mut findings);
-    tags::judge(wheel, &mut findings);
-    standard.torch.inspect(|torch| torch.judge(wheel, &needs, &mut findings));
-    standard
-        .max_size
-        .filter(|limit| wheel.size_bytes > *limit)
-        .inspect(|limit| too_large(wheel, *limit, &mut findings));
+/// Runs every check on `wheel`, and collects all problems and warnings.
+pub fn audit(wheel: &Inspection, policy: &AuditPolicy) -> AuditFindings {
+    let needed = wheel.needed_libraries(policy.exclude);
+    let mut findings = AuditFindings::default();
+
+    if let Err(failure) = wheel.check_record() {
+        findings.problems.push(failure);
+    }
+    libraries::check_bundled_drivers(wheel, &mut findings);
+    libraries::check_missing_libraries(wheel, &needed, &mut findings);
+    libraries::check_unreachable_libraries(wheel, &needed, &mut findings);
+    libraries::check_torch_requirement(wheel, &needed, &mut findings);
+    libraries::check_search_paths(wheel, &needed, &mut findings);
+    modules::check_modules(wheel, &needed, policy, &mut findings);
+    tags::check_tags(wheel, &mut findings);
+    if let Some(torch) = policy.torch {
+        torch.check_compatibility(wheel, &needed, &mut findings);
+    }
+    if let Some(max_size) = policy.max_size {
+        check_size(wheel, max_size, &mut findings);
+    }
     findings
 }
 
 impl Inspection {
-    /// Only [`crate::inspect_with_hashes`] finds what this reports.
+    /// Fails if RECORD disagrees with the files.
+    /// The inspection must come from [`crate::inspect_with_hashes`].
     pub fn check_record(&self) -> Result<(), Failure> {
-        if self.record_faults.is_empty() {
+        if self.record_errors.is_empty() {
             return Ok(());
         }
         Err(Failure::new(
             Cause::WrongRecord,
-            format!("RECORD is wrong: {}", some_of(&self.record_faults, "; ")),
+            format!("RECORD is wrong: {}", join_first_few(&self.record_errors, "; ")),
             "The wheel was changed after it was packed. Build it again, and change it only with `rename` or `repair`.",
         ))
     }
 }
 
-fn too_large(wheel: &Inspection, limit: u64, findings: &mut Findings) {
-    let largest = wheel.binaries.iter().max_by_key(|binary| binary.size_bytes);
-    let largest = largest
-        .map(|it| format!("; its largest binary is {}, {} unpacked", it.path, size::human(it.size_bytes)));
-    findings.fail(
-        Cause::TooLarge,
-        format!(
-            "the wheel takes {} ({} bytes), over the limit of {limit} bytes{}",
-            size::human(wheel.size_bytes),
-            wheel.size_bytes,
-            largest.unwrap_or_default()
-        ),
-        "Build for fewer GPUs, or bundle less. `inspect` shows each architecture's share.",
+fn check_size(wheel: &Inspection, max_size: u64, findings: &mut AuditFindings) {
+    if wheel.size_bytes <= max_size {
+        return;
+    }
+
+    let mut message = format!(
+        "the wheel takes {} ({} bytes), over the limit of {max_size} bytes",
+        size::human(wheel.size_bytes),
+        wheel.size_bytes
     );
+    if let Some(largest) = wheel.binaries.iter().max_by_key(|binary| binary.size_bytes) {
+        message += &format!(
+            "; its largest binary is {}, {} unpacked",
+            largest.path,
+            size::human(largest.size_bytes)
+        );
+    }
+    let remedy = "Build for fewer GPUs, or bundle less. `inspect` shows each architecture's share.";
+    findings.fail(Cause::TooLarge, message, remedy);
 }
 
-fn some_of<T: std::fmt::Display>(items: impl IntoIterator<Item = T>, separator: &str) -> String {
+/// Joins the first few `items`, and counts the rest, as in "a, b, c, d, e, and 3 more".
+fn join_first_few<T: Display>(items: impl IntoIterator<Item = T>, separator: &str) -> String {
     let mut items = items.into_iter();
-    let first = text::join(items.by_ref().take(SHOWN), separator);
+    let listed = text::join(items.by_ref().take(MAX_LISTED_ITEMS), separator);
     match items.count() {
-        0 => first,
-        more => format!("{first}{separator}and {more} more"),
+        0 => listed,
+        remaining_count => format!("{listed}{separator}and {remaining_count} more"),
     }
 }
 

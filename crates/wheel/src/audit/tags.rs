@@ -1,130 +1,187 @@
-//! Whether a wheel's binaries run wherever its tags admit it.
+//! Checks that a wheel's binaries run on every system where its tags allow it to be installed.
 
 use std::collections::BTreeSet;
 
 use gpuwheel_model::{Cause, Manylinux, Os, Version};
 
-use super::{Findings, some_of};
-use crate::{Binary, Inspection, platform::Platform};
+use super::{AuditFindings, join_first_few};
+use crate::{binary::Binary, inspection::Inspection, platform::Platform, repair::MARCH_NATIVE_REMEDY};
 
-/// The tag of NVIDIA's own libraries from that version on.
-const CUDA_13: Manylinux = Manylinux(Version::new(2, 27));
-const RETAG: &str = "Build it for that platform, or correct the tag with `rename`.";
+/// The manylinux tag of NVIDIA's own libraries, from CUDA 13 on.
+const CUDA_13_MANYLINUX: Manylinux = Manylinux(Version::new(2, 27));
+const RETAG_REMEDY: &str = "Build it for that platform, or correct the tag with `rename`.";
 
-pub(super) fn judge(wheel: &Inspection, findings: &mut Findings) {
-    let libraries: Vec<_> = wheel.binaries.iter().filter(|it| it.os().is_some() && it.is_library()).collect();
-    // One fault of a tag is enough, and its aliases have the same.
-    let fault = wheel.platforms().iter().find_map(|platform| {
-        let in_words =
-            |(fault, remedy)| (format!("the wheel is tagged {}, but {fault}", platform.tag), remedy);
-        if let Some(fault) = machine_fault(platform, &libraries) {
-            return Some(in_words(fault));
-        }
-        let fault = in_words(age_fault(wheel, platform)?);
-        if !is_excused_by_cuda(wheel, platform) {
-            return Some(fault);
-        }
-        findings.warnings.push(format!("{}; every system that runs CUDA 13 has that", fault.0));
-        None
-    });
-    let faults = fault
-        .into_iter()
-        .chain(any_fault(wheel, &libraries))
-        .chain(python_fault(wheel))
-        .chain(cpu_fault(wheel));
-    faults.for_each(|(message, remedy)| findings.fail(Cause::WrongTag, message, remedy));
+/// A way in which a wheel's binaries contradict one of its platform tags.
+struct TagMismatch {
+    message: String,
+    remedy: &'static str,
 }
 
-/// A wheel may carry helpers for other machines, but not instead of its own, nor as modules.
-fn machine_fault(platform: &Platform, libraries: &[&Binary]) -> Option<(String, &'static str)> {
-    // 32-bit ELF files are not read.
+impl TagMismatch {
+    /// `problem` completes the sentence "the wheel is tagged TAG, but ...".
+    fn new(platform: &Platform, problem: String, remedy: &'static str) -> Self {
+        Self { message: format!("the wheel is tagged {}, but {problem}", platform.tag), remedy }
+    }
+
+    fn report(self, findings: &mut AuditFindings) {
+        findings.fail(Cause::WrongTag, self.message, self.remedy);
+    }
+}
+
+pub(super) fn check_tags(wheel: &Inspection, findings: &mut AuditFindings) {
+    let libraries: Vec<&Binary> =
+        wheel.binaries.iter().filter(|binary| binary.os().is_some() && binary.is_library()).collect();
+    check_platform_tags(wheel, &libraries, findings);
+    check_any_platform_tag(wheel, &libraries, findings);
+    check_python_tags(wheel, findings);
+    check_march_native(wheel, findings);
+}
+
+/// Reports only the first mismatch. The other tags are usually aliases, which would repeat it.
+fn check_platform_tags(wheel: &Inspection, libraries: &[&Binary], findings: &mut AuditFindings) {
+    for platform in wheel.platforms() {
+        if let Some(mismatch) = find_os_or_cpu_mismatch(&platform, libraries) {
+            mismatch.report(findings);
+            return;
+        }
+
+        let Some(mismatch) = find_system_version_mismatch(wheel, &platform) else { continue };
+        if !is_excused_by_cuda_13(wheel, &platform) {
+            mismatch.report(findings);
+            return;
+        }
+        findings.warn(format!("{}; every system that runs CUDA 13 has that", mismatch.message));
+    }
+}
+
+/// Finds a library that is for the wrong operating system, or lacks one of the platform's CPUs.
+fn find_os_or_cpu_mismatch(platform: &Platform, libraries: &[&Binary]) -> Option<TagMismatch> {
+    // This crate does not read 32-bit ELF files, so it knows nothing about such a wheel's libraries.
     if platform.os == Os::Linux && ["i686", "armv7l"].contains(&platform.machine) {
         return None;
     }
-    let has_own = libraries.iter().any(|it| platform.can_load(it));
-    let judged = libraries.iter().filter(|it| {
-        !has_own || platform.can_load(it) || it.is_python_module() && it.os() == Some(platform.os)
-    });
-    judged.into_iter().find_map(|binary| {
-        let lacks = |machine: &&str| !binary.machines.iter().any(|own| own == machine);
-        match binary.os().filter(|os| *os != platform.os) {
-            Some(os) => Some((format!("{} is for {os}", binary.path), RETAG)),
-            None => Some((
-                format!("{} has no {} code", binary.path, platform.machines().into_iter().find(lacks)?),
-                RETAG,
-            )),
+
+    let has_loadable_library = libraries.iter().any(|library| platform.can_load(library));
+    for library in libraries {
+        // A wheel may also carry helper libraries for other machines, but not extension
+        // modules for other CPUs.
+        let is_module_for_this_os = library.is_python_module() && library.os() == Some(platform.os);
+        if has_loadable_library && !platform.can_load(library) && !is_module_for_this_os {
+            continue;
         }
-    })
+
+        if let Some(os) = library.os()
+            && os != platform.os
+        {
+            return Some(TagMismatch::new(platform, format!("{} is for {os}", library.path), RETAG_REMEDY));
+        }
+        for machine in platform.binary_machines() {
+            if !library.machines.iter().any(|present| present == machine) {
+                let problem = format!("{} has no {machine} code", library.path);
+                return Some(TagMismatch::new(platform, problem, RETAG_REMEDY));
+            }
+        }
+    }
+    None
 }
 
-fn age_fault(wheel: &Inspection, platform: &Platform) -> Option<(String, &'static str)> {
-    wheel.binaries.iter().filter(|it| platform.can_load(it)).find_map(|binary| {
+/// Finds a binary that needs a newer macOS or newer system libraries than the tag
+/// guarantees, or glibc on musl.
+fn find_system_version_mismatch(wheel: &Inspection, platform: &Platform) -> Option<TagMismatch> {
+    for binary in wheel.binaries.iter().filter(|binary| platform.can_load(binary)) {
         let path = &binary.path;
-        if let Some(needed) =
-            binary.min_os.filter(|it| platform.oldest_macos.is_some_and(|oldest| *it > oldest))
+        if let Some(needed_version) = binary.min_os
+            && platform.macos_version.is_some_and(|tagged_version| needed_version > tagged_version)
         {
             let remedy =
                 "Give MACOSX_DEPLOYMENT_TARGET and ARCHFLAGS the values that the project builds with.";
-            return Some((format!("{path} needs macOS {needed}"), remedy));
+            return Some(TagMismatch::new(platform, format!("{path} needs macOS {needed_version}"), remedy));
         }
-        if platform.tag.starts_with("musllinux") && binary.linking.needs.iter().any(|it| it == "libc.so.6") {
-            return Some((format!("{path} needs glibc"), RETAG));
+
+        if platform.is_musllinux() && binary.linking.needed_libraries.iter().any(|name| name == "libc.so.6") {
+            return Some(TagMismatch::new(platform, format!("{path} needs glibc"), RETAG_REMEDY));
         }
-        let is_too_new = |version: &&str| {
-            platform.manylinux.is_some_and(|tag: Manylinux| !tag.allows(version, platform.machine))
-        };
-        let versions: BTreeSet<_> = binary.system_versions().filter(is_too_new).collect();
-        let remedy = "Build it with --manylinux, or let `repair` give it the tag that it meets.";
-        (!versions.is_empty()).then(|| (format!("{path} needs {}", some_of(versions, ", ")), remedy))
-    })
+
+        let Some(manylinux) = platform.manylinux else { continue };
+        let too_new_versions: BTreeSet<&str> = binary
+            .system_symbol_versions()
+            .filter(|version| !manylinux.allows(version, platform.machine))
+            .collect();
+        if !too_new_versions.is_empty() {
+            let problem = format!("{path} needs {}", join_first_few(too_new_versions, ", "));
+            let remedy = "Build it with --manylinux, or let `repair` give it the tag that it meets.";
+            return Some(TagMismatch::new(platform, problem, remedy));
+        }
+    }
+    None
 }
 
-/// The tag admits systems on which the wheel's CUDA libraries could not load either.
-fn is_excused_by_cuda(wheel: &Inspection, platform: &Platform) -> bool {
-    let mut versions = wheel.native_binaries().into_iter().flat_map(Binary::system_versions);
-    let is_met = |version: &str| {
-        let tag = if version.starts_with("GLIBC_") {
-            platform.manylinux
-        } else {
-            platform.manylinux.map(|_| CUDA_13)
-        };
-        tag.is_some_and(|tag| tag.allows(version, platform.machine))
+/// Whether the wheel fails only on systems that are too old for the CUDA libraries that it needs anyway.
+fn is_excused_by_cuda_13(wheel: &Inspection, platform: &Platform) -> bool {
+    let is_available = |symbol_version: &str| {
+        let Some(tagged) = platform.manylinux else { return false };
+        // glibc must still meet the wheel's own tag.
+        // Only the other system libraries, such as libstdc++, may not.
+        let manylinux = if symbol_version.starts_with("GLIBC_") { tagged } else { CUDA_13_MANYLINUX };
+        manylinux.allows(symbol_version, platform.machine)
     };
-    wheel.cuda_major() >= Some(13) && versions.all(is_met)
+    wheel.cuda_major().is_some_and(|major| major >= 13)
+        && wheel.loadable_binaries().into_iter().flat_map(Binary::system_symbol_versions).all(is_available)
 }
 
-fn cpu_fault(wheel: &Inspection) -> Option<(String, &'static str)> {
-    let platform = wheel.platforms().into_iter().find(|it| it.manylinux.is_some())?;
-    let message = format!(
-        "the wheel is tagged {}, but {} is compiled with -march=native",
-        platform.tag,
-        wheel.for_one_cpu.as_ref()?
-    );
-    Some((message, crate::repair::WITHOUT_NATIVE))
-}
+/// Fails if a wheel for `any` platform has libraries for just one. It may have a library for each platform.
+fn check_any_platform_tag(wheel: &Inspection, libraries: &[&Binary], findings: &mut AuditFindings) {
+    let Some(first) = libraries.first() else { return };
+    let is_tagged_any = wheel.tags.iter().any(|tag| tag.ends_with("-any"));
+    let are_for_one_platform =
+        libraries.iter().all(|library| library.os() == first.os() && library.machines == first.machines);
 
-/// A wheel for every platform may hold a library for each.
-fn any_fault(wheel: &Inspection, libraries: &[&Binary]) -> Option<(String, &'static str)> {
-    let first = libraries.first().filter(|_| wheel.tags.iter().any(|tag| tag.ends_with("-any")))?;
-    libraries.iter().all(|it| (it.os(), &it.machines) == (first.os(), &first.machines)).then(|| {
+    if is_tagged_any && are_for_one_platform {
         let message = format!("the wheel is tagged for any platform, but {} runs on one", first.path);
-        (message, "Run `repair`, which gives it that platform's tag.")
-    })
+        findings.fail(Cause::WrongTag, message, "Run `repair`, which gives it that platform's tag.");
+    }
 }
 
-/// A module whose name holds a Python's version is imported by that Python alone.
-fn python_fault(wheel: &Inspection) -> Option<(String, &'static str)> {
-    let modules: Vec<_> =
-        wheel.native_binaries().into_iter().filter_map(|it| Some((it.python_abi()?, &it.path))).collect();
-    let (first, path) = modules.first()?;
-    let tag = wheel.tags.iter().find(|tag| match tag.split('-').collect::<Vec<_>>()[..] {
-        [python, "none", _] if python.starts_with("cp") => {
-            modules.iter().all(|(abi, _)| abi.trim_end_matches('t') != python)
-        }
-        [_, "none" | "abi3", _] => modules.iter().all(|(abi, _)| abi == first),
-        [_, wanted, _] => wanted.starts_with("cp") && modules.iter().all(|(abi, _)| abi != wanted),
-        _ => false,
-    })?;
-    let remedy = "Build it for that Python, or correct the tags with `rename --python-tag --abi-tag`.";
-    Some((format!("the wheel is tagged {tag}, but only {first} imports {path}"), remedy))
+/// Fails if a tag allows a Python that cannot import the modules.
+///
+/// A module whose file name has an ABI tag, such as `cp312`, is imported only by that Python.
+fn check_python_tags(wheel: &Inspection, findings: &mut AuditFindings) {
+    let binaries = wheel.loadable_binaries();
+    let Some(first_module) = binaries.iter().find(|binary| binary.python_abi().is_some()) else { return };
+    let module_abis: Vec<String> = binaries.iter().filter_map(|binary| binary.python_abi()).collect();
+    let first_abi = &module_abis[0];
+
+    if let Some(tag) = wheel.tags.iter().find(|tag| allows_python_without_modules(tag, &module_abis)) {
+        findings.fail(
+            Cause::WrongTag,
+            format!("the wheel is tagged {tag}, but only {first_abi} imports {}", first_module.path),
+            "Build it for that Python, or correct the tags with `rename --python-tag --abi-tag`.",
+        );
+    }
+}
+
+/// Whether `tag` allows a version of CPython that matches none of `module_abis`.
+fn allows_python_without_modules(tag: &str, module_abis: &[String]) -> bool {
+    let fields: Vec<&str> = tag.split('-').collect();
+    let [python_tag, abi_tag, _platform_tag] = fields[..] else { return false };
+
+    if abi_tag == "none" && python_tag.starts_with("cp") {
+        // The tag names one version of CPython, which may or may not be free-threaded (`t`).
+        module_abis.iter().all(|abi| abi.trim_end_matches('t') != python_tag)
+    } else if abi_tag == "none" || abi_tag == "abi3" {
+        // The tag allows many versions, so the wheel needs modules for more than one.
+        module_abis.iter().all(|abi| *abi == module_abis[0])
+    } else {
+        abi_tag.starts_with("cp") && module_abis.iter().all(|abi| abi != abi_tag)
+    }
+}
+
+/// Fails if a manylinux wheel has code that was compiled for the build machine's own CPU.
+fn check_march_native(wheel: &Inspection, findings: &mut AuditFindings) {
+    if let Some(code) = &wheel.march_native_code
+        && let Some(platform) = wheel.platforms().iter().find(|platform| platform.manylinux.is_some())
+    {
+        let problem = format!("{code} is compiled with -march=native");
+        TagMismatch::new(platform, problem, MARCH_NATIVE_REMEDY).report(findings);
+    }
 }

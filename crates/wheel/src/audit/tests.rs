@@ -1,21 +1,27 @@
+//! Tests for the audit. [`fake_wheel`] explains how the binaries are described.
+
 use super::*;
-use crate::sketch::sketch;
+use crate::fake_wheel::fake_wheel;
 
 const LINUX: &str = "cp312-cp312-manylinux_2_28_x86_64";
 const WINDOWS: &str = "cp312-cp312-win_amd64";
 const MAC: &str = "cp312-cp312-macosx_13_0_x86_64";
 
-/// Each problem's cause and message, then each warning.
-fn findings(tag: &str, requires: &[&str], binaries: &[&str]) -> String {
-    let standard = Standard {
+/// Audits a fake wheel with `libav*` excluded.
+///
+/// Returns a line with the cause and message of each problem, followed by a line for each warning.
+fn audit_report(tag: &str, requires: &[&str], binaries: &[&str]) -> String {
+    let policy = AuditPolicy {
         exclude: &LibraryNames(vec!["libav*".into()]),
         max_size: None,
         torch: None,
-        has_loaded: false,
+        modules_were_loaded: false,
     };
-    let Findings { problems, warnings } = audit(&sketch(tag, requires, binaries), &standard);
+    let AuditFindings { problems, warnings } = audit(&fake_wheel(tag, requires, binaries), &policy);
     assert!(problems.iter().all(|problem| problem.exit == Exit::ChecksFailed));
-    text::join(problems.iter().map(|it| format!("{:?}: {it}", it.cause)).chain(warnings), "\n")
+
+    let problem_lines = problems.iter().map(|problem| format!("{:?}: {problem}", problem.cause));
+    text::join(problem_lines.chain(warnings), "\n")
 }
 
 #[test]
@@ -50,12 +56,12 @@ fn each_kind_of_provider_is_accepted() {
         ),
         (LINUX, &[], &["a.so", "vendored/t64.exe SOME.dll"]),
     ] {
-        assert_eq!(findings(tag, requires, binaries), "", "{binaries:?}");
+        assert_eq!(audit_report(tag, requires, binaries), "", "{binaries:?}");
     }
 }
 
 #[test]
-fn a_library_that_nothing_provides_is_named() {
+fn a_library_that_nothing_provides_is_a_problem() {
     for (tag, requires, binaries, missing) in [
         (LINUX, &["numpy"][..], &["a.so libfoo.so.1 >$ORIGIN"][..], "libfoo.so.1"),
         (LINUX, &[], &["a.so libgomp.so.1"], "libgomp.so.1"),
@@ -68,13 +74,16 @@ fn a_library_that_nothing_provides_is_named() {
         (WINDOWS, &[], &["a.pyd VCRUNTIME140D.dll"], "VCRUNTIME140D.dll"),
         (MAC, &[], &["a.so /opt/homebrew/lib/libb.dylib", "libb.dylib"], "/opt/homebrew/lib/libb.dylib"),
     ] {
-        let found = findings(tag, requires, binaries);
-        assert!(found.starts_with(&format!("MissingLibrary: nothing provides {missing}, which")), "{found}");
+        let report = audit_report(tag, requires, binaries);
+        assert!(
+            report.starts_with(&format!("MissingLibrary: nothing provides {missing}, which")),
+            "{report}"
+        );
     }
 }
 
 #[test]
-fn what_does_not_stop_an_import_is_only_a_warning() {
+fn a_flaw_that_does_not_prevent_importing_is_only_a_warning() {
     for (tag, requires, binaries, expected) in [
         (
             WINDOWS,
@@ -117,13 +126,13 @@ fn what_does_not_stop_an_import_is_only_a_warning() {
             "a.so looks for libraries in `/build/lib`",
         ),
     ] {
-        let found = findings(tag, requires, binaries);
-        assert!(found.starts_with(expected), "{found}");
+        let report = audit_report(tag, requires, binaries);
+        assert!(report.starts_with(expected), "{report}");
     }
 }
 
 #[test]
-fn the_driver_is_seen_under_any_name() {
+fn a_bundled_driver_or_stub_is_detected_under_any_file_name() {
     for (tag, binary) in [
         (LINUX, "demo.libs/libcuda-0123abcd.so.580.1"),
         (LINUX, "demo/libgpu.so =libnvidia-ml.so.1"),
@@ -131,19 +140,19 @@ fn the_driver_is_seen_under_any_name() {
         (WINDOWS, "demo/NVCUDA.dll"),
         (LINUX, "demo.libs/libze_intel_gpu-0123abcd.so.1"),
     ] {
-        assert!(findings(tag, &[], &[binary]).starts_with("BundledDriver"), "{binary}");
+        assert!(audit_report(tag, &[], &[binary]).starts_with("BundledDriver"), "{binary}");
     }
 }
 
 #[test]
-fn a_search_path_must_start_from_the_binary() {
+fn a_search_path_must_be_relative_to_the_binary() {
     for (tag, path) in [(LINUX, "/home/me/build"), (LINUX, "lib"), (LINUX, ""), (MAC, "/opt/lib")] {
-        assert!(findings(tag, &[], &[&format!("a.so >{path}")]).starts_with("BadSearchPath"), "{path}");
+        assert!(audit_report(tag, &[], &[&format!("a.so >{path}")]).starts_with("BadSearchPath"), "{path}");
     }
 }
 
 #[test]
-fn binaries_must_meet_every_part_of_the_tag() {
+fn binaries_must_match_the_python_abi_and_platform_tags() {
     for (tag, binary, expected) in [
         (LINUX, "a.so libc.so.6@GLIBC_2.28 libstdc++.so.6@GLIBCXX_3.4.24 libavutil.so@GCC_99", ""),
         (
@@ -164,7 +173,8 @@ fn binaries_must_meet_every_part_of_the_tag() {
         ("cp313-cp313t-win_amd64", "a.cp313t-win_amd64.pyd", ""),
         ("cp39-abi3-win_amd64", "a.cp39-win_amd64.pyd", "only cp39 imports a.cp39-win_amd64.pyd"),
     ] {
-        let found = findings(tag, &[], &[binary]);
-        assert_eq!(found.split_once(", but ").map_or(&*found, |it| it.1), expected, "{tag} {binary}");
+        let report = audit_report(tag, &[], &[binary]);
+        let problem = report.split_once(", but ").map_or(report.as_str(), |(_tag, problem)| problem);
+        assert_eq!(problem, expected, "{tag} {binary}");
     }
 }

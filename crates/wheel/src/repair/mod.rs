@@ -1,236 +1,198 @@
-//! Decides what makes a wheel portable. Other programs do the bundling and patching.
+//! Plans the changes that make a wheel portable. Other programs do the bundling and the patching.
+//!
+//! A repair has two steps. [`plan_bundling`] chooses the libraries to copy into the wheel.
+//! Once they are in it, [`plan_repair`] chooses the wheel's requirements, search paths and platform tag.
 
-mod packages;
+mod bundling;
+mod platform_tag;
+mod vendor_packages;
 
 use std::collections::BTreeSet;
 
+pub use bundling::{BundlingPlan, plan_bundling};
 use camino::Utf8PathBuf;
 use gpuwheel_model::{
-    Cause, Failure, LibraryNames, Manylinux, Os, Vendor, Version, text,
-    vendors::{self, RuntimePackage, Supply, VendorLibrary},
+    Failure, LibraryNames, Manylinux, Os, Requirement, Vendor, Version,
+    vendors::{self, VendorLibrary},
 };
+pub(crate) use platform_tag::MARCH_NATIVE_REMEDY;
+pub use platform_tag::march_native_failure;
 
-use self::packages::{Packages, check_installable};
+use self::vendor_packages::{VendorPackagePlanner, check_for_conflicts};
 use crate::{
-    Binary, Inspection, known,
-    platform::Platform,
-    providers::{Need, Provider},
+    binary::Binary,
+    inspection::Inspection,
+    known_libraries,
+    providers::{NeededLibrary, Provider},
 };
 
-pub(crate) const WITHOUT_NATIVE: &str = "Build it without that option. The project may have a switch for it, as llama.cpp has `-DGGML_NATIVE=OFF`.";
+/// Where torch's libraries are, relative to `site-packages`.
+const TORCH_LIBRARY_DIR: &str = "torch/lib";
 
 /// Where a repaired wheel has to work.
 #[derive(Clone, Copy, Default)]
-pub enum Scope<'a> {
+pub enum RepairScope<'a> {
+    /// On any machine that its platform tag allows.
     #[default]
     Anywhere,
-    /// It keeps its tag, and all its search paths but those into the toolkit's folders.
+    /// Only on this machine. The wheel keeps its tag, and loses only the search paths into `toolkit_dirs`.
     ThisMachine { toolkit_dirs: &'a [Utf8PathBuf] },
 }
 
-pub struct Wishes<'a> {
-    pub scope: Scope<'a>,
-    /// Bundled although something else could provide them.
+/// What the user has asked of a repair, and what is known about the wheel's build.
+pub struct RepairOptions<'a> {
+    pub scope: RepairScope<'a>,
+    /// The libraries to bundle even if something else could provide them.
     pub bundle: &'a LibraryNames,
-    /// Left for the wheel's users to provide.
+    /// The libraries to leave for the wheel's users to provide.
     pub exclude: &'a LibraryNames,
-    /// The toolkit that it was built with, if that is known.
+    /// The toolkit that the wheel was built with, if that is known.
     pub toolkit: Option<(Vendor, Version)>,
-    /// The requirement on torch that it gets, in the place of its own.
-    pub torch: Option<String>,
+    /// The requirement on torch that replaces the wheel's own.
+    pub torch_requirement: Option<Requirement>,
+    /// The manylinux tag to give the wheel. With `None`, the repair chooses one.
     pub manylinux: Option<Manylinux>,
 }
 
-/// The work for auditwheel and its like.
-#[derive(Debug, PartialEq)]
-pub struct Bundling {
-    /// The needs to bundle, with whatever they need in turn.
-    pub libraries: BTreeSet<String>,
-    /// What must stay outside, at any depth.
-    pub leave: LibraryNames,
-}
-
-/// What remains to be done once the bundling is.
+/// The changes that remain to be made after bundling.
 #[derive(Debug, Default, PartialEq)]
-pub struct Mending {
-    pub requirements: BTreeSet<String>,
-    pub patches: Vec<Patch>,
-    /// Folders, from `site-packages`, that Windows must search for DLLs.
+pub struct RepairPlan {
+    /// The requirements to add to METADATA.
+    pub requirements: BTreeSet<Requirement>,
+    pub patches: Vec<BinaryPatch>,
+    /// The folders that Windows must search for DLLs, relative to `site-packages`.
     pub dll_dirs: BTreeSet<String>,
+    /// The new platform tag, or `None` if the wheel keeps its own.
     pub platform_tag: Option<String>,
 }
 
+/// The changes to make to one binary's dynamic linking information.
 #[derive(Debug, PartialEq)]
-pub struct Patch {
+pub struct BinaryPatch {
+    /// The binary's path in the wheel.
     pub path: String,
-    /// All that it will have.
+    /// The complete list of search paths that the binary will have.
     pub search_paths: Vec<String>,
-    pub dropped_search_paths: Vec<String>,
-    pub dropped_needs: Vec<String>,
+    /// The search paths that it has now and will lose.
+    pub removed_search_paths: Vec<String>,
+    /// The libraries to remove from its list of needed libraries.
+    pub removed_libraries: Vec<String>,
 }
 
-pub fn bundling(wheel: &Inspection, wishes: &Wishes) -> Result<Bundling, Failure> {
-    let is_wished = |name: &str| wishes.bundle.matches(name) && !wishes.exclude.matches(name);
-    let (mut libraries, mut leave) = (BTreeSet::new(), BTreeSet::new());
-    for need @ Need { name, provider, package, .. } in &wheel.needs(wishes.exclude) {
-        let is_in_a_package = package.is_some_and(|it| !it.majors_with(name).is_empty())
-            || VendorLibrary::named(name).is_some_and(|it| it.supply == Supply::Package);
-        let is_bundled = match provider {
-            Provider::Driver if is_wished(name) => {
-                return Err(cannot_bundle(name, "the driver must be the machine's own"));
-            }
-            Provider::Machine if is_wished(name) => {
-                return Err(cannot_bundle(name, "it must fit the machine's driver and its other libraries"));
-            }
-            Provider::Torch if is_wished(name) && known::is_torch_library(name) => {
-                return Err(cannot_bundle(
-                    name,
-                    "a second copy of torch cannot share tensors with the first",
-                ));
-            }
-            Provider::Wheel(_) | Provider::Python => false,
-            Provider::Nothing if !is_in_a_package && !need.is_optional() => true,
-            _ => is_wished(name),
-        };
-        if is_bundled { &mut libraries } else { &mut leave }.insert(known::file_name(name).to_owned());
+/// Plans the changes to a wheel whose libraries have already been bundled.
+pub fn plan_repair(wheel: &Inspection, options: &RepairOptions) -> Result<RepairPlan, Failure> {
+    let mut plan = RepairPlan::default();
+    let Some(os) = wheel.os() else { return Ok(plan) };
+    let needed = wheel.needed_libraries(options.exclude);
+
+    if let RepairScope::Anywhere = options.scope {
+        plan.platform_tag = platform_tag::choose_platform_tag(wheel, os, options.manylinux)?;
     }
-    // The libraries that get bundled have needs of their own.
-    let is_bundled = |package: &dyn RuntimePackage| {
-        package.library_names(Os::Linux).iter().any(|link| is_wished(&format!("lib{link}.so")))
-            || libraries.iter().any(|it| package.holds(it))
-    };
-    let packages = wheel.usable_packages().into_iter().filter(|package| !is_bundled(*package));
-    let with_torch = known::torch_links()
-        .0
-        .into_iter()
-        .filter(|link| wheel.links_torch() && !is_wished(&format!("lib{link}.so")));
-    let os = wheel.os().unwrap_or_default();
-    let vendors = packages.flat_map(|it| it.library_names(os)).chain(vendors::never_bundled(os));
-    leave.extend(vendors.chain(wishes.exclude.0.iter().cloned()).chain(with_torch));
-    Ok(Bundling { leave: LibraryNames(leave.difference(&libraries).cloned().collect()), libraries })
-}
-
-fn cannot_bundle(name: &str, reason: &str) -> Failure {
-    Failure::new(Cause::BadUsage, format!("{name} cannot be bundled: {reason}"), "Narrow --bundle.")
-}
-
-pub fn mending(wheel: &Inspection, wishes: &Wishes) -> Result<Mending, Failure> {
-    let Some(os) = wheel.os() else { return Ok(Mending::default()) };
-    let needs = wheel.needs(wishes.exclude);
-    let mut mending = Mending::default();
-    if let Scope::Anywhere = wishes.scope {
-        mending.platform_tag = platform_tag(wheel, os, wishes.manylinux)?;
+    if needed.iter().any(NeededLibrary::is_torch_library)
+        && let Some(requirement) = torch_requirement_to_add(wheel, options)
+    {
+        plan.requirements.insert(requirement);
     }
+
     let links_torch = wheel.links_torch();
-    if needs.iter().any(|it| matches!(it.provider, Provider::Torch) && known::is_torch_library(it.name)) {
-        let plain =
-            wheel.requirement_on("torch").is_none_or(text::is_for_an_extra).then(|| "torch".to_owned());
-        mending.requirements.extend(wishes.torch.clone().or(plain));
-    }
-    let packages = Packages { wheel, needs: &needs, wishes, os };
-    for binary in wheel.native_binaries() {
-        let (mut dirs, mut dropped_needs) = (Vec::new(), Vec::new());
-        for need in needs.iter().filter(|need| need.binary.path == binary.path) {
-            match (need.provider, need.package) {
-                (Provider::Wheel(held), _) => dirs.extend(held.installed_dir().map(|it| it.join("/"))),
-                (Provider::Python, _) if binary.is_library() => dropped_needs.push(need.name.to_owned()),
-                // On Windows torch loads the vendor's libraries itself.
-                (Provider::Torch, _) if os == Os::Windows && links_torch => {}
-                (Provider::Torch, None) => dirs.push("torch/lib".to_owned()),
-                (Provider::Torch | Provider::Package | Provider::Nothing, Some(package)) => {
-                    dirs.extend(packages.supply(package, need.name, &mut mending)?);
+    let packages = VendorPackagePlanner { wheel, needed: &needed, options, os };
+    for binary in wheel.loadable_binaries() {
+        // The folders that this binary has to search, relative to `site-packages`.
+        let mut library_dirs = Vec::new();
+        let mut removed_libraries = Vec::new();
+
+        for library in needed.iter().filter(|library| library.is_needed_by(binary)) {
+            match (library.provider, library.package) {
+                (Provider::Wheel(provider), _) => {
+                    if let Some(dir) = provider.installed_dir() {
+                        library_dirs.push(dir);
+                    }
                 }
-                (Provider::Machine, _) => dirs.extend(copies_in_environment(need, &needs, links_torch)),
+                // A library gets Python's symbols from the interpreter that loads it, so it
+                // needs no libpython.
+                (Provider::Python, _) if binary.is_library() => {
+                    removed_libraries.push(library.name.to_owned())
+                }
+                // On Windows, torch loads the vendor's libraries itself.
+                (Provider::Torch, _) if os == Os::Windows && links_torch => {}
+                (Provider::Torch, None) => library_dirs.push(TORCH_LIBRARY_DIR.to_owned()),
+                (Provider::Torch | Provider::VendorPackage | Provider::Nothing, Some(package)) => {
+                    library_dirs.extend(packages.add_to_plan(package, library.name, &mut plan)?);
+                }
+                (Provider::MachineGpuSoftware, _) => {
+                    // torch or a vendor package may have a copy of the library.
+                    // That copy must be found before the machine's, or the process would load two runtimes.
+                    if links_torch {
+                        library_dirs.push(TORCH_LIBRARY_DIR.to_owned());
+                    }
+                    library_dirs.extend(vendor_package_dirs(library, &needed));
+                }
                 _ => {}
             }
         }
-        mending.patches.extend(patch(
-            binary,
-            if os == Os::Linux { &dirs } else { &[] },
-            dropped_needs,
-            wishes.scope,
-        ));
+
+        // Only Linux binaries get new search paths.
+        if os != Os::Linux {
+            library_dirs.clear();
+        }
+        if let Some(patch) = plan_patch(binary, &library_dirs, removed_libraries, options.scope) {
+            plan.patches.push(patch);
+        }
     }
-    check_installable(&mending.requirements)?;
-    Ok(mending)
+
+    check_for_conflicts(&plan.requirements)?;
+    Ok(plan)
 }
 
-/// The folders in which torch or its vendor's packages may have a copy. Such a copy has to come
-/// before the machine's, or the process would get two runtimes.
-fn copies_in_environment(need: &Need, needs: &[Need], links_torch: bool) -> Vec<String> {
-    let vendor = VendorLibrary::named(need.name).map(|it| it.vendor);
-    let runtime = needs.iter().find(|it| known::runtime_of(it.name) == vendor);
-    let packaged =
-        vendors::dirs_in_environment(need.name, runtime.and_then(|it| vendors::abi_number(it.name)));
-    links_torch.then(|| "torch/lib".to_owned()).into_iter().chain(packaged.cloned()).collect()
+/// For a wheel that links torch. Returns `None` if the wheel's own requirement on torch can stay.
+fn torch_requirement_to_add(wheel: &Inspection, options: &RepairOptions) -> Option<Requirement> {
+    if let Some(requirement) = &options.torch_requirement {
+        return Some(requirement.clone());
+    }
+    let lacks_requirement = wheel.requirement_on("torch").is_none_or(Requirement::is_for_an_extra);
+    if lacks_requirement { Some(Requirement::new("torch")) } else { None }
 }
 
-fn patch(binary: &Binary, dirs: &[String], dropped_needs: Vec<String>, scope: Scope) -> Option<Patch> {
-    let mut dropped_search_paths: Vec<_> = binary.outside_search_paths().cloned().collect();
-    if let Scope::ThisMachine { toolkit_dirs } = scope {
-        dropped_search_paths.retain(|path| toolkit_dirs.iter().any(|dir| Os::THIS.is_within(path, dir)));
+/// The folders in which vendor packages may have a copy of `library`, which otherwise comes from the machine.
+///
+/// The folders depend on which version of that vendor's runtime the wheel needs.
+fn vendor_package_dirs(library: &NeededLibrary, needed: &[NeededLibrary]) -> Vec<String> {
+    let vendor = VendorLibrary::identify(library.name).map(|known| known.vendor);
+    let runtime = needed.iter().find(|other| known_libraries::gpu_runtime_vendor(other.name) == vendor);
+    let runtime_abi = runtime.and_then(|runtime| vendors::abi_number(runtime.name));
+    vendors::site_packages_library_dirs(library.name, runtime_abi).cloned().collect()
+}
+
+/// Removes the search paths that lead outside the installation, and adds one for each of `library_dirs`.
+///
+/// Returns `None` if the binary needs no change.
+fn plan_patch(
+    binary: &Binary,
+    library_dirs: &[String],
+    removed_libraries: Vec<String>,
+    scope: RepairScope,
+) -> Option<BinaryPatch> {
+    let mut removed_search_paths: Vec<String> = binary.external_search_paths().cloned().collect();
+    if let RepairScope::ThisMachine { toolkit_dirs } = scope {
+        removed_search_paths.retain(|path| toolkit_dirs.iter().any(|dir| Os::CURRENT.is_within(path, dir)));
     }
+
     let mut search_paths = binary.linking.search_paths.clone();
-    search_paths.retain(|path| !dropped_search_paths.contains(path));
-    let lacking = dirs.iter().filter(|dir| !binary.searched_dirs().any(|it| it == **dir));
-    for path in lacking.filter_map(|dir| binary.search_path_to(dir)) {
-        search_paths.extend((!search_paths.contains(&path)).then_some(path));
-    }
-    let is_needed = search_paths != binary.linking.search_paths || !dropped_needs.is_empty();
-    is_needed.then(|| Patch { path: binary.path.clone(), search_paths, dropped_search_paths, dropped_needs })
-}
-
-/// `code` names what was compiled with `-march=native`.
-pub fn native_code_refusal(code: &str, tag: Manylinux) -> Failure {
-    let message = format!(
-        "{code} is compiled with -march=native, for this machine's CPU alone, so the wheel cannot be manylinux_{tag}"
-    );
-    Failure::new(Cause::WrongTag, message, WITHOUT_NATIVE)
-}
-
-/// None where the wheel's own is right.
-fn platform_tag(wheel: &Inspection, os: Os, wanted: Option<Manylinux>) -> Result<Option<String>, Failure> {
-    let (platforms, binaries) = (wheel.platforms(), wheel.native_binaries());
-    let own_machine = binaries[0].machines.first().map_or("", String::as_str);
-    let is_musl = |it: &Platform| it.tag.starts_with("musllinux");
-    match os {
-        Os::Linux if !platforms.iter().any(is_musl) => {}
-        Os::Windows if platforms.is_empty() && own_machine == "x86" => return Ok(Some("win32".to_owned())),
-        Os::Windows if platforms.is_empty() => {
-            return Ok(Some(format!("win_{}", own_machine.replace("x86_64", "amd64"))));
+    search_paths.retain(|path| !removed_search_paths.contains(path));
+    let searched_dirs: Vec<String> = binary.searched_dirs().collect();
+    for dir in library_dirs {
+        if !searched_dirs.contains(dir)
+            && let Some(search_path) = binary.search_path_to(dir)
+            && !search_paths.contains(&search_path)
+        {
+            search_paths.push(search_path);
         }
-        Os::Macos if platforms.is_empty() => {
-            let Version { major, minor } =
-                binaries.iter().filter_map(|it| it.min_os).max().unwrap_or(Version::new(11, 0));
-            let all_hold =
-                |machine: &&str| binaries.iter().all(|it| it.machines.iter().any(|it| it == machine));
-            let machine = match ["arm64", "x86_64"].into_iter().filter(all_hold).collect::<Vec<_>>()[..] {
-                [] => own_machine,
-                [only] => only,
-                _ => "universal2",
-            };
-            return Ok(Some(format!("macosx_{major}_{}_{machine}", if major > 10 { 0 } else { minor })));
-        }
-        _ => return Ok(None),
     }
-    let machine = &own_machine.replace("arm64", "aarch64");
-    if let Some(code) = &wheel.for_one_cpu {
-        return wanted
-            .map_or(Ok(Some(format!("linux_{machine}"))), |tag| Err(native_code_refusal(code, tag)));
+
+    if search_paths == binary.linking.search_paths && removed_libraries.is_empty() {
+        return None;
     }
-    let versions: Vec<_> = binaries.iter().flat_map(|binary| binary.system_versions()).collect();
-    let meets = |tag: Manylinux| versions.iter().all(|version| tag.allows(version, machine));
-    if wanted.is_none() && !platforms.is_empty() && platforms.iter().all(|it| it.manylinux.is_some_and(meets))
-    {
-        return Ok(None);
-    }
-    // The audit that follows names the binary that does not meet a wanted tag.
-    let tag = wanted.or_else(|| Manylinux::oldest_allowing(&versions, machine)).ok_or_else(|| {
-        let message =
-            "the wheel needs newer or more private symbols of the system than any manylinux tag allows";
-        Failure::new(Cause::WrongTag, message, "Build it with --manylinux 2_28.")
-    })?;
-    Ok(Some(tag.tag(machine)))
+    Some(BinaryPatch { path: binary.path.clone(), search_paths, removed_search_paths, removed_libraries })
 }
 
 #[cfg(test)]

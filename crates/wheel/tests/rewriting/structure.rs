@@ -1,38 +1,52 @@
-//! An unsound archive is refused alike by `inspect` and `rename`, with nothing written.
+//! Tests that inspecting and renaming both reject an invalid or unsafe archive, and write nothing.
 
 use gpuwheel_model::Cause;
+use gpuwheel_wheel::inspect;
 use memchr::memmem;
-use zip::CompressionMethod;
 
 use crate::*;
 
-const OWN_HEADER: &[u8] = b"PK\x03\x04";
-const LISTED_HEADER: &[u8] = b"PK\x01\x02";
+const LOCAL_HEADER: &[u8] = b"PK\x03\x04";
+const CENTRAL_HEADER: &[u8] = b"PK\x01\x02";
 
-fn assert_refused(content: &[u8], expected: &str) {
-    let folder = Folder::new();
-    let renaming = failure(folder.rename(FILE_NAME, content, &new_name()));
-    for refusal in [renaming, failure(gpuwheel_wheel::inspect(&folder.path.join(FILE_NAME)))] {
-        assert_eq!(refusal.cause, Cause::BadInput);
-        assert!(refusal.message.contains(expected), "no {expected:?} in {refusal}");
+// The offsets of fields in a local header.
+const FLAGS_OFFSET: usize = 6;
+const METHOD_OFFSET: usize = 8;
+const COMPRESSED_SIZE_OFFSET: usize = 18;
+const SIZE_OFFSET: usize = 22;
+const LOCAL_PATH_OFFSET: usize = 30;
+
+const CENTRAL_PATH_OFFSET: usize = 46;
+
+/// Asserts that renaming and inspecting `archive` both fail with a message that contains `expected`.
+fn assert_rejected(archive: &[u8], expected: &str) {
+    let dir = TestDir::new();
+    let rename_failure = dir.rename_wheel(FILE_NAME, archive, &to_new_name()).unwrap_err();
+    let inspect_failure = inspect(&dir.path.join(FILE_NAME)).unwrap_err();
+    for failure in [rename_failure, inspect_failure] {
+        assert_eq!(failure.cause, Cause::BadInput);
+        assert!(failure.message.contains(expected), "no {expected:?} in {failure}");
     }
-    assert!(!folder.has_output());
+    assert!(!dir.has_output());
 }
 
-/// Overwrites bytes at an offset from the first record with a signature.
-fn patched(mut content: Vec<u8>, signature: &[u8], offset: usize, bytes: &[u8]) -> Vec<u8> {
-    let at = memmem::find(&content, signature).unwrap() + offset;
-    content[at..at + bytes.len()].copy_from_slice(bytes);
-    content
+/// Overwrites `bytes` at `offset` in the first header that starts with `signature`.
+fn patch_header(mut archive: Vec<u8>, signature: &[u8], offset: usize, bytes: &[u8]) -> Vec<u8> {
+    let start = memmem::find(&archive, signature).unwrap() + offset;
+    archive[start..start + bytes.len()].copy_from_slice(bytes);
+    archive
 }
 
-/// Changes a field in both of the first file's headers. `offset` is that in its own.
-fn with_field(content: Vec<u8>, offset: usize, bytes: &[u8]) -> Vec<u8> {
-    patched(patched(content, OWN_HEADER, offset, bytes), LISTED_HEADER, offset + 2, bytes)
+/// Overwrites the same field in the first file's local header and in its central header.
+fn patch_both_headers(archive: Vec<u8>, local_offset: usize, bytes: &[u8]) -> Vec<u8> {
+    // A central header has a further two-byte field before those that it shares with the local header.
+    let central_offset = local_offset + 2;
+    let archive = patch_header(archive, LOCAL_HEADER, local_offset, bytes);
+    patch_header(archive, CENTRAL_HEADER, central_offset, bytes)
 }
 
 #[test]
-fn a_path_that_leaves_its_folder_on_any_system() {
+fn rejects_a_path_that_escapes_its_folder_on_any_system() {
     for path in [
         "../a",
         "a/../../b",
@@ -45,102 +59,125 @@ fn a_path_that_leaves_its_folder_on_any_system() {
         "x.data/data/D:/a",
         "../",
     ] {
-        assert_refused(&wheel(&[(path, "")]), "outside its folder");
+        assert_rejected(&wheel_with(&[(path, "")]), "outside its folder");
     }
-    assert_refused(&wheel(&[("a\0.txt", "")]), "control character");
-    assert_refused(&wheel(&[(".", "")]), "no name");
-    let harmless = wheel(&[("a..b/..c", ""), ("xt_MARK.h", ""), ("xt_mark.h", ""), ("at 12:30", "")]);
-    assert_eq!(
-        files_of(&Folder::new().rename(FILE_NAME, &harmless, &new_name()).unwrap().wheel.path).len(),
-        6
-    );
+    assert_rejected(&wheel_with(&[("a\0.txt", "")]), "control character");
+    assert_rejected(&wheel_with(&[(".", "")]), "no name");
+
+    let harmless = wheel_with(&[("a..b/..c", ""), ("xt_MARK.h", ""), ("xt_mark.h", ""), ("at 12:30", "")]);
+    let dir = TestDir::new();
+    let renamed = dir.rename_wheel(FILE_NAME, &harmless, &to_new_name()).unwrap();
+    assert_eq!(read_verified_files(&renamed.wheel.path).len(), 6);
 }
 
 #[test]
-fn two_files_in_one_place() {
-    let twice = patched(wheel(&[("b", "1"), ("a", "2")]), OWN_HEADER, 30, b"a");
-    assert_refused(&patched(twice, LISTED_HEADER, 46, b"a"), "two files have the path a");
-    for other in ["a//b", "./a/b", r"a\b"] {
-        assert_refused(&wheel(&[("a/b", ""), (other, "")]), "two files have the path a/b");
+fn rejects_two_files_with_the_same_path() {
+    // The `zip` crate refuses to write a path twice, so change `b` to `a` afterwards.
+    let archive = wheel_with(&[("b", "1"), ("a", "2")]);
+    let archive = patch_header(archive, LOCAL_HEADER, LOCAL_PATH_OFFSET, b"a");
+    let archive = patch_header(archive, CENTRAL_HEADER, CENTRAL_PATH_OFFSET, b"a");
+    assert_rejected(&archive, "two files have the path a");
+
+    for other_spelling in ["a//b", "./a/b", r"a\b"] {
+        assert_rejected(&wheel_with(&[("a/b", ""), (other_spelling, "")]), "two files have the path a/b");
     }
-    assert_refused(&wheel(&[("a", ""), ("a.txt", ""), ("a/b", "")]), "a is both a file and a folder");
+    assert_rejected(&wheel_with(&[("a", ""), ("a.txt", ""), ("a/b", "")]), "a is both a file and a folder");
 }
 
 #[test]
-fn no_dist_info_or_several() {
-    assert_refused(&archive(&[("a", ""), METADATA]), "not a wheel");
-    assert_refused(&wheel(&[("other-1.dist-info/METADATA", "")]), "one .dist-info");
+fn rejects_a_missing_wheel_file_or_a_second_dist_info_folder() {
+    assert_rejected(&zip_with(&[("a", ""), METADATA]), "not a wheel");
+    assert_rejected(&wheel_with(&[("other-1.dist-info/METADATA", "")]), "one .dist-info");
 }
 
 #[test]
-fn headers_that_overlap_disagree_or_ask_for_the_impossible() {
-    let sound = || wheel(&[("a", "content")]);
-    let (flags, method, packed_size, size) = (6, 8, 18, 22);
-    assert_refused(&with_field(sound(), packed_size, &[60]), "overlap");
-    assert_refused(&patched(sound(), OWN_HEADER, 30, b"b"), "disagrees");
-    assert_refused(&patched(sound(), OWN_HEADER, size, &[8]), "disagrees");
-    assert_refused(&with_field(sound(), size, &[0, 0, 0, 1]), "cannot unpack to");
-    assert_refused(&with_field(sound(), size, &[3]), "not of its stated size");
-    assert_refused(&with_field(sound(), flags, &[1]), "encrypted");
-    assert_refused(&with_field(sound(), method, &[12]), "only Deflate");
+fn rejects_headers_that_overlap_disagree_or_are_unsupported() {
+    const FLAG_ENCRYPTED: u8 = 1;
+    const METHOD_BZIP2: u8 = 12;
+    let valid_wheel = || wheel_with(&[("a", "content")]);
+
+    assert_rejected(&patch_both_headers(valid_wheel(), COMPRESSED_SIZE_OFFSET, &[60]), "overlap");
+    assert_rejected(&patch_header(valid_wheel(), LOCAL_HEADER, LOCAL_PATH_OFFSET, b"b"), "disagrees");
+    assert_rejected(&patch_header(valid_wheel(), LOCAL_HEADER, SIZE_OFFSET, &[8]), "disagrees");
+    assert_rejected(&patch_both_headers(valid_wheel(), SIZE_OFFSET, &[0, 0, 0, 1]), "cannot unpack to");
+    assert_rejected(&patch_both_headers(valid_wheel(), SIZE_OFFSET, &[3]), "not of its stated size");
+    assert_rejected(&patch_both_headers(valid_wheel(), FLAGS_OFFSET, &[FLAG_ENCRYPTED]), "encrypted");
+    assert_rejected(&patch_both_headers(valid_wheel(), METHOD_OFFSET, &[METHOD_BZIP2]), "only Deflate");
 }
 
 #[test]
-fn an_archive_past_a_limit() {
-    let large = archive_with(&[("a", ""), WHEEL], |_| SimpleFileOptions::default().large_file(true));
-    let zip64_size = 46 + "a".len() + 4;
-    let too_large = patched(large, LISTED_HEADER, zip64_size, &(65u64 << 30).to_le_bytes());
-    assert_refused(&too_large, "more than 64.0 GiB");
-    assert_refused(&wheel(&[(&"a".repeat(5000), "")]), "longer than 4096");
+fn rejects_an_archive_that_exceeds_a_limit() {
+    // The 64-bit size follows the path and the four-byte header of the ZIP64 field.
+    let zip64_archive =
+        zip_with_options(&[("a", ""), WHEEL], |_| SimpleFileOptions::default().large_file(true));
+    let zip64_size_offset = CENTRAL_PATH_OFFSET + "a".len() + 4;
+    let too_large =
+        patch_header(zip64_archive, CENTRAL_HEADER, zip64_size_offset, &(65u64 << 30).to_le_bytes());
+    assert_rejected(&too_large, "more than 64.0 GiB");
 
-    let mut many = ZipWriter::new(Cursor::new(Vec::new()));
-    let stored = SimpleFileOptions::default().compression_method(CompressionMethod::Stored);
-    (0..=100_000).for_each(|number| many.start_file(number, stored).unwrap());
-    assert_refused(&many.finish().unwrap().into_inner(), "more than 100000 files");
+    assert_rejected(&wheel_with(&[(&"a".repeat(5000), "")]), "longer than 4096");
+
+    let mut too_many_files = ZipWriter::new(Cursor::new(Vec::new()));
+    let options = uncompressed();
+    for number in 0..=100_000 {
+        too_many_files.start_file(number, options).unwrap();
+    }
+    assert_rejected(&too_many_files.finish().unwrap().into_inner(), "more than 100000 files");
 }
 
 #[test]
-fn a_cut_anywhere_even_after_a_wheel_stored_inside() {
-    let mut outer = ZipWriter::new(Cursor::new(Vec::new()));
-    outer
-        .start_file("inner.whl", SimpleFileOptions::default().compression_method(CompressionMethod::Stored))
-        .unwrap();
-    outer.write_all(&wheel(&[])).unwrap();
-    let whole = outer.finish().unwrap().into_inner();
-    (2..whole.len()).step_by(7).for_each(|length| assert_refused(&whole[..length], "cannot read"));
+fn rejects_a_truncated_archive_even_if_it_ends_with_a_wheel_stored_inside() {
+    let mut writer = ZipWriter::new(Cursor::new(Vec::new()));
+    writer.start_file("inner.whl", uncompressed()).unwrap();
+    writer.write_all(&wheel_with(&[])).unwrap();
+    let archive = writer.finish().unwrap().into_inner();
+
+    for length in (2..archive.len()).step_by(7) {
+        assert_rejected(&archive[..length], "cannot read");
+    }
 }
 
 #[test]
-fn random_damage_is_refused_or_else_copied_faithfully() {
-    let (folder, mut random) = (Folder::new(), fastrand::Rng::with_seed(6));
+fn random_damage_is_rejected_or_stays_detectable_or_is_harmless() {
+    let dir = TestDir::new();
+    let mut random = fastrand::Rng::with_seed(6);
     let files = [("a/b.py", "print('b')"), ("c", ""), METADATA, WHEEL];
-    let samples =
-        [wheel(&files[..2]), archive_with(&files, |_| SimpleFileOptions::default().large_file(true))];
-    let expected = files_of(&folder.rename(FILE_NAME, &samples[0], &new_name()).unwrap().wheel.path);
-    let mut outcomes = [0; 3];
+    let ordinary_wheel = wheel_with(&files[..2]);
+    let zip64_wheel = zip_with_options(&files, |_| SimpleFileOptions::default().large_file(true));
+    let expected_files = read_verified_files(
+        &dir.rename_wheel(FILE_NAME, &ordinary_wheel, &to_new_name()).unwrap().wheel.path,
+    );
+
+    let mut rejected_count = 0;
+    let mut still_damaged_count = 0;
+    let mut harmless_count = 0;
     for _ in 0..1000 {
-        let mut damaged = random.choice(&samples).unwrap().clone();
+        let mut damaged = random.choice([&ordinary_wheel, &zip64_wheel]).unwrap().clone();
         for _ in 0..random.usize(1..3) {
-            let at = random.usize(..damaged.len());
-            damaged[at] = random.choice([0, 0x80, 0xff, damaged[at] ^ 1]).unwrap();
+            let offset = random.usize(..damaged.len());
+            damaged[offset] = random.choice([0, 0x80, 0xff, damaged[offset] ^ 1]).unwrap();
         }
-        fs_err::remove_dir_all(&folder.out).ok();
-        match folder.rename(FILE_NAME, &damaged, &new_name()) {
-            result @ Err(_) => {
-                assert_eq!(failure(result).cause, Cause::BadInput);
-                assert!(!folder.has_output());
-                outcomes[0] += 1;
+
+        fs_err::remove_dir_all(&dir.out_dir).ok();
+        match dir.rename_wheel(FILE_NAME, &damaged, &to_new_name()) {
+            Err(error) => {
+                assert_eq!(error.cause, Cause::BadInput);
+                assert!(!dir.has_output());
+                rejected_count += 1;
             }
-            // Damage inside a copied file must still show.
-            Ok(renamed) if gpuwheel_wheel::inspect(&renamed.wheel.path).is_err() => {
-                assert!(gpuwheel_wheel::inspect(&folder.path.join(FILE_NAME)).is_err());
-                outcomes[1] += 1;
+            // Renaming does not unpack the files that it copies, so damage inside one shows up in the output.
+            Ok(renamed) if inspect(&renamed.wheel.path).is_err() => {
+                assert!(inspect(&dir.path.join(FILE_NAME)).is_err());
+                still_damaged_count += 1;
             }
             Ok(renamed) => {
-                assert_eq!(files_of(&renamed.wheel.path), expected);
-                outcomes[2] += 1;
+                assert_eq!(read_verified_files(&renamed.wheel.path), expected_files);
+                harmless_count += 1;
             }
         }
     }
-    assert!(outcomes.iter().all(|count| *count > 5), "{outcomes:?}");
+
+    // The test is meaningful only if each outcome occurs several times.
+    let counts = [rejected_count, still_damaged_count, harmless_count];
+    assert!(counts.iter().all(|count| *count > 5), "{counts:?}");
 }

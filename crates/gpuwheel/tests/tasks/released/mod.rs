@@ -1,81 +1,104 @@
-//! Files that the first release wrote still open whole. That release made each file in this folder
-//! for `examples/saxpy`, at commit 570dfc0cad19e0a0f9fa5c89171c121a6361e535, and none may be edited.
+//! gpuwheel still reads every file format that its first release wrote.
+//!
+//! That release, commit 570dfc0cad19e0a0f9fa5c89171c121a6361e535, wrote each data file in this folder
+//! for `examples/saxpy`. Never edit them.
 
 use gpuwheel_plan::lock::LockFile;
+use insta::assert_snapshot;
 use serde_json::{Value, json};
 
-use crate::support::{NVCC, Sandbox};
+use crate::support::{BUILD_FOR_CPU, COMPILE_KERNEL, Compiles, Sandbox, lines_with};
 
-fn json_of(text: &str) -> Value {
+fn parse_json(text: &str) -> Value {
     serde_json::from_str(text).unwrap()
 }
 
 #[test]
-fn the_configuration() {
-    let sandbox = Sandbox::example("saxpy");
+fn reads_the_configuration() {
+    let sandbox = Sandbox::from_example("saxpy");
     sandbox.write("gpuwheel.toml", include_str!("gpuwheel.toml"));
-    let rows = json_of(&sandbox.sh("\"$GPUWHEEL\" matrix --for=test"));
-    assert_eq!(rows["include"][0]["build_name"], "manywheel-py3_11-cuda13_0");
-    assert_eq!(sandbox.ok("plan").json["accelerator"]["kind"], "cuda");
+
+    let matrix = parse_json(&sandbox.shell("\"$GPUWHEEL\" matrix --for=test"));
+
+    assert_eq!(matrix["include"][0]["build_name"], "manywheel-py3_11-cuda13_0");
+    assert_eq!(sandbox.succeeds("plan").json["accelerator"]["kind"], "cuda");
 }
 
 #[test]
-fn the_lock_file() {
-    let stored = include_str!("gpuwheel.lock");
-    let lock: LockFile = toml::from_str(stored).unwrap();
-    lock.check().unwrap();
-    assert_eq!(toml::Table::try_from(&lock).unwrap(), stored.parse().unwrap());
-    assert!(lock.targets[0].parts["cuda-13.0"].packages.iter().any(|it| it.name == "nvidia-cuda-nvcc"));
+fn reads_the_lock_file_without_losing_a_field() {
+    let released = include_str!("gpuwheel.lock");
+
+    let lock_file: LockFile = toml::from_str(released).unwrap();
+
+    lock_file.check().unwrap();
+    assert_eq!(toml::Table::try_from(&lock_file).unwrap(), released.parse().unwrap());
+    let cuda_packages = &lock_file.builds[0].pins["cuda-13.0"].packages;
+    assert!(cuda_packages.iter().any(|package| package.name == "nvidia-cuda-nvcc"));
 }
 
 #[test]
-fn the_compile_history() {
+fn reads_the_compile_history_without_losing_a_field() {
     let sandbox = Sandbox::new().with_empty_cache("history");
     sandbox.write("old.json", include_str!("history.json"));
-    sandbox.ok("cache import-history old.json");
-    sandbox.ok("cache export-history new.json");
-    assert_eq!(json_of(&sandbox.read("new.json")), json_of(include_str!("history.json")));
+
+    sandbox.succeeds("cache import-history old.json");
+    sandbox.succeeds("cache export-history new.json");
+
+    assert_eq!(parse_json(&sandbox.read("new.json")), parse_json(include_str!("history.json")));
 }
 
 #[test]
-fn the_build_record() {
-    let sandbox = Sandbox::scripted(NVCC);
-    let old = sandbox.ok("build-wheel --arch 9.0 --out old");
-    let new = sandbox.ok("build-wheel --arch 8.0 --out new");
-    // A record counts only for the wheel whose hash it has.
-    let mut record = json_of(include_str!("record.json"));
-    record["outputs"]["sha256"] = old.json["wheels"][0]["sha256"].clone();
+fn reads_the_build_record() {
+    let sandbox = Sandbox::from_build_script(COMPILE_KERNEL);
+    let old = sandbox.succeeds("build-wheel --arch 9.0 --out old");
+    let new = sandbox.succeeds("build-wheel --arch 8.0 --out new");
+    // `diff` uses a record only if it has the wheel's hash.
+    let mut record = parse_json(include_str!("record.json"));
+    record["outputs"]["sha256"] = json!(old.wheel_sha256());
     sandbox.write(&format!("old/{}.record.json", old.wheel().file_stem().unwrap()), &record.to_string());
-    let inputs = sandbox.run(&format!("diff {} {}", old.wheel(), new.wheel())).json["inputs"].to_string();
-    assert!(inputs.contains(r#"project.backend: \"scikit_build_core.build\" against"#), "{inputs}");
-    assert!(inputs.contains(r#"archs: [\"sm_90\"] against [\"sm_80\"]"#), "{inputs}");
-}
 
-#[test]
-fn the_host_file() {
-    let sandbox = Sandbox::example("saxpy");
-    sandbox.write("host.json", include_str!("host.json"));
-    let plan = sandbox.ok("plan --host host.json --arch 9.0").json;
-    assert_eq!(
-        (&plan["python"]["executable"], &plan["archs"]),
-        (&json!("/usr/bin/python3"), &json!(["sm_90"]))
+    let mut diff = sandbox.fails(&format!("diff {} {}", old.wheel(), new.wheel()), 1, "wheels-differ");
+
+    let changed_inputs: Vec<String> = serde_json::from_value(diff.json["inputs"].take()).unwrap();
+    let changed_inputs = changed_inputs.join("\n");
+    assert_snapshot!(
+        lines_with(&changed_inputs, "project.backend:"),
+        @r#"project.backend: "scikit_build_core.build" against "backend""#
     );
+    assert_snapshot!(lines_with(&changed_inputs, "archs:"), @r#"archs: ["sm_90"] against ["sm_80"]"#);
 }
 
 #[test]
-fn a_cache_without_a_mark_or_lists_of_files() {
-    let sandbox = Sandbox::scripted("test -e main.o || gcc -c main.c").with_empty_cache("old");
+fn reads_the_host_file() {
+    let sandbox = Sandbox::from_example("saxpy");
+    sandbox.write("host.json", include_str!("host.json"));
+
+    let plan = sandbox.succeeds("plan --host host.json --arch 9.0").json;
+
+    assert_eq!(plan["python"]["executable"], "/usr/bin/python3");
+    assert_eq!(plan["archs"], json!(["sm_90"]));
+}
+
+#[test]
+fn uses_and_cleans_a_cache_without_a_marker_file_or_manifests() {
+    let sandbox = Sandbox::from_build_script("test -e main.o || gcc -c main.c").with_empty_cache("old");
     sandbox.write("main.c", "int main(void) { return 0; }");
-    sandbox.ok("build-wheel --accelerator cpu --no-cache");
-    // It also kept its list of a project's objects in another form.
-    sandbox.sh("cd .caches/old && find . -name gpuwheel-files.txt -delete && rm gpuwheel-cache.txt
-                echo stale > ../../main.o
-                for ledger in projects/*/; do
-                    echo '{\"schema\":1,\"build_dir\":\"build/gpuwheel-0\",\"outputs\":[]}' > $ledger/ledger.json
-                    echo \"\\\"$(cd ../.. && pwd)/main.o\\\"\" > $ledger/outputs.jsonl
-                done");
-    assert_eq!(sandbox.ok("build-wheel --accelerator cpu --no-cache --offline").counts(), (1, 0));
-    sandbox.sh("rm .caches/old/gpuwheel-cache.txt");
-    sandbox.ok("cache clean --all");
-    assert_eq!(sandbox.sh("ls .caches/old | xargs"), "in-use.lock projects");
+    let build = format!("{BUILD_FOR_CPU} --no-cache");
+    sandbox.succeeds(&build);
+
+    // Turn the cache into the first release's, which also listed a project's objects in another format.
+    sandbox.shell("find .caches/old -name gpuwheel-files.txt -delete; rm .caches/old/gpuwheel-cache.txt");
+    sandbox.write("main.o", "stale\n");
+    for project_dir in sandbox.shell("ls -d .caches/old/projects/*/").lines() {
+        let manifest = r#"{"schema":1,"build_dir":"build/gpuwheel-0","outputs":[]}"#;
+        sandbox.write(&format!("{project_dir}ledger.json"), manifest);
+        sandbox.write(&format!("{project_dir}outputs.jsonl"), &format!("\"{}/main.o\"\n", sandbox.dir));
+    }
+
+    let rebuilt = sandbox.succeeds(&format!("{build} --offline"));
+    assert_eq!(rebuilt.compiles(), Compiles { total: 1, cached: 0 });
+
+    sandbox.shell("rm .caches/old/gpuwheel-cache.txt");
+    sandbox.succeeds("cache clean --all");
+    assert_eq!(sandbox.shell("ls .caches/old"), "in-use.lock\nprojects");
 }

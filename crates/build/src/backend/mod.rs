@@ -1,0 +1,152 @@
+//! Runs the project's own build backend, up to a wheel that is not yet checked.
+
+mod compiler_check;
+mod dirs;
+mod pep517;
+pub(crate) mod prerequisites;
+mod runner;
+
+use camino::{Utf8Path, Utf8PathBuf};
+use gpuwheel_compile::output_manifest::OutputJournal;
+use gpuwheel_host::Env;
+use gpuwheel_model::{Requirement, Result};
+use gpuwheel_plan::{BackendSetup, Plan};
+use gpuwheel_process::LogTail;
+
+pub(crate) use self::compiler_check::check_compilers;
+use self::{
+    dirs::{BuildKind, OutputCleanup, TemporaryDir},
+    runner::BackendRunner,
+};
+use crate::{
+    attempt_error::AttemptError,
+    monitor::{Compiled, Monitor},
+    prepared::PreparedBuild,
+    report::CompileRun,
+    workspace::Workspace,
+};
+
+/// The two parts of a build that need real tools. The engine's tests put a fake in their place.
+pub(crate) trait Backend {
+    /// Plans, and fetches what the plan needs.
+    fn provision(&self, workspace: &mut Workspace) -> Result<Plan>;
+
+    /// Builds the wheel. What the governor saw is added to `runs`, whether the build succeeds or not.
+    fn build_wheel(
+        &self,
+        prepared: &PreparedBuild,
+        assignment: &Assignment,
+        runs: &mut Vec<CompileRun>,
+    ) -> Result<RawWheel, AttemptError>;
+}
+
+/// What the run gives one project's backend, besides its plan.
+pub(crate) struct Assignment<'a> {
+    /// A folder for this project's attempts, which is removed afterwards.
+    pub(crate) scratch: &'a Utf8Path,
+    /// The package names of this run's projects that are still to be built.
+    pub(crate) unbuilt_projects: &'a [String],
+    /// The build name of the matrix's cell.
+    pub(crate) cell: Option<&'a str>,
+}
+
+impl<'a> Assignment<'a> {
+    /// For a project that is the only one of its run.
+    pub(crate) fn alone(scratch: &'a Utf8Path) -> Self {
+        Self { scratch, unbuilt_projects: &[], cell: None }
+    }
+}
+
+/// A wheel as the backend left it.
+pub(crate) struct RawWheel {
+    pub(crate) path: Utf8PathBuf,
+    /// The virtual environment that it was built in.
+    pub(crate) venv: Utf8PathBuf,
+    pub(crate) compiled: Compiled,
+    /// All that the build wrote to the log, still unread.
+    pub(crate) output: LogTail,
+}
+
+/// The PEP 517 backend that the project names, run under the governor.
+pub(crate) struct ProjectBackend;
+
+impl Backend for ProjectBackend {
+    fn provision(&self, workspace: &mut Workspace) -> Result<Plan> {
+        workspace.provision_for_compiling()
+    }
+
+    fn build_wheel(
+        &self,
+        prepared: &PreparedBuild,
+        assignment: &Assignment,
+        runs: &mut Vec<CompileRun>,
+    ) -> Result<RawWheel, AttemptError> {
+        check_compilers(prepared)?;
+        let build_dir = dirs::backend_run(prepared, assignment).wheel_build_dir();
+
+        let (cleanup, journal) = OutputCleanup::begin(prepared, &build_dir, BuildKind::Wheel)?;
+        cleanup.end(build_under_governor(prepared, assignment, journal, runs))
+    }
+}
+
+fn build_under_governor(
+    prepared: &PreparedBuild,
+    assignment: &Assignment,
+    journal: OutputJournal,
+    runs: &mut Vec<CompileRun>,
+) -> Result<RawWheel, AttemptError> {
+    let output = prepared.workspace.follow_log()?;
+    let mut runner = BackendRunner::start(prepared, assignment, journal)?;
+    let outcome = runner.prepare_environment().and_then(|environment| {
+        let wheel = runner.build_wheel(&environment)?;
+        Ok((wheel, environment.venv))
+    });
+    let ((path, venv), compiled) = runner.finish(outcome, runs)?;
+    Ok(RawWheel { path, venv, compiled, output })
+}
+
+/// The project's build requirements, including those that its backend asks for only when it runs.
+pub(crate) fn all_build_requirements(
+    prepared: &PreparedBuild,
+    assignment: &Assignment,
+) -> Result<Vec<Requirement>, AttemptError> {
+    let mut runner = BackendRunner::start(prepared, assignment, OutputJournal::default())?;
+    let outcome = runner.prepare_environment();
+    let (environment, _) = runner.finish(outcome, &mut Vec::new())?;
+    Ok(environment.requirements)
+}
+
+/// Installs the project as editable into the user's environment. `env` makes its build requirements importable.
+pub(crate) fn install_editable(prepared: &PreparedBuild, env: Env) -> Result<(), AttemptError> {
+    let scratch = prepared.workspace.work_dir()?;
+    let assignment = Assignment::alone(scratch.path());
+    let run = dirs::backend_run(prepared, &assignment);
+    let mut setup = run.for_editable(env);
+    dirs::create_files(&setup)?;
+    let _temporary_dir = TemporaryDir::create(prepared, &mut setup.env)?;
+
+    let (cleanup, journal) = OutputCleanup::begin(prepared, &run.editable_build_dir(), BuildKind::Editable)?;
+    cleanup.end(install_under_governor(prepared, &assignment, journal, setup))
+}
+
+fn install_under_governor(
+    prepared: &PreparedBuild,
+    assignment: &Assignment,
+    journal: OutputJournal,
+    mut setup: BackendSetup,
+) -> Result<(), AttemptError> {
+    let mut config_settings = Vec::new();
+    for (key, values) in &setup.config_settings {
+        config_settings.extend(values.iter().map(|value| format!("{key}={value}")));
+    }
+    let mut monitor = Monitor::start(prepared, journal, &mut setup.env)?;
+    let provisioner = prepared.workspace.provisioner();
+    let title = format!("Install {} into {}", prepared.project.name, prepared.plan.python.executable);
+    let outcome = provisioner
+        .editable_install_command(&prepared.project.build_root, &config_settings, &setup.env)
+        .and_then(|command| {
+            prepared.context.step(&title, || monitor.run(&command, "the editable install failed"))
+        });
+    monitor.finish(outcome.map_err(AttemptError::from), assignment.cell, &mut Vec::new())?;
+    Ok(())
+}

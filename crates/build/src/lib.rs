@@ -1,0 +1,47 @@
+//! The engine. [`build`] turns a [`BuildRequest`] into checked wheels and a [`BuildReport`].
+//!
+//! The work of the other tasks that need a project, a toolchain or a wheel's checks is here too, one public
+//! module for each. Nothing in this crate prints: it tells the [`Reporter`] in its [`Context`].
+
+#![forbid(unsafe_code)]
+
+pub mod archive;
+mod attempt_error;
+mod backend;
+mod batch;
+mod checks;
+mod context;
+pub mod develop;
+mod diagnosis;
+pub mod doctor;
+mod engine;
+pub mod folders;
+mod install;
+pub mod lock;
+mod monitor;
+mod postprocess;
+mod prepared;
+pub mod record;
+pub mod rename;
+pub mod repair;
+mod report;
+mod reporter;
+mod request;
+pub mod settings;
+mod shell_command;
+mod siblings;
+mod target_torch;
+pub mod testing;
+// They plan with this machine's Python and g++.
+#[cfg(all(test, target_os = "linux"))]
+mod tests;
+pub mod verify;
+mod version;
+mod workspace;
+
+pub use batch::{build, open_for_planning};
+pub use context::Context;
+pub use report::{BuildReport, BuiltWheel, CellReport, CellResult, CompileRun, Totals};
+pub use reporter::{CompileProgress, Reporter};
+pub use request::BuildRequest;
+pub use workspace::Workspace;

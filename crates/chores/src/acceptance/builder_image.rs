@@ -1,0 +1,96 @@
+//! The `builder-image` check: builds a container image from `gpuwheel image`, and then a wheel in that image.
+//!
+//! The check needs root, Buildah and debootstrap. It needs no image registry.
+
+use anyhow::{Context, Result, ensure};
+use camino::{Utf8Path, Utf8PathBuf};
+use gpuwheel_devkit::{cached_dir, cuobjdump_targets, repository};
+use xshell::{Shell, cmd};
+
+use crate::{
+    gpuwheel_command::{Gpuwheel, reported_wheel},
+    temp_dir::TempDir,
+};
+
+const BASE_IMAGE: &str = "localhost/base";
+const BUILDER_IMAGE: &str = "localhost/builder";
+
+pub(super) fn check(gpuwheel: &Gpuwheel) -> Result<String> {
+    for tool in ["buildah", "debootstrap"] {
+        which::which(tool).with_context(|| format!("install {tool}, and run this check as root"))?;
+    }
+
+    let shell = gpuwheel.shell;
+    let temp_dir = TempDir::new()?;
+    let work_dir = temp_dir.path();
+    let _in_work_dir = shell.push_dir(work_dir);
+    let _storage = shell.push_env("CONTAINERS_STORAGE_CONF", write_storage_config(work_dir)?);
+    let _isolation = shell.push_env("BUILDAH_ISOLATION", "chroot");
+
+    create_base_image(shell)?;
+    create_builder_image(gpuwheel)?;
+    let example = repository().join("examples/saxpy");
+    cmd!(shell, "cp -R {example} project").quiet().run()?;
+
+    let report = gpuwheel.run(&container_build_args("9.0"))?;
+    let wheel = reported_wheel(&report)?;
+    let targets = cuobjdump_targets(wheel)?;
+    ensure!(targets.iter().eq(["sm_90"]), "{wheel} has {targets:?}");
+    ensure!(
+        wheel.starts_with(work_dir.join("dist")) && wheel.as_str().contains("manylinux"),
+        "the wheel is {wheel}"
+    );
+
+    // A build that fails in the container must pass its exit code on, and must remove the container too.
+    let status = gpuwheel.command(&container_build_args("3.5")).ignore_status().output()?.status;
+    ensure!(status.code() == Some(3), "a target that CUDA 13 lacks gave {status}");
+    let containers = cmd!(shell, "buildah containers --quiet").quiet().read()?;
+    ensure!(containers.is_empty(), "containers were left behind: {containers}");
+
+    Ok(format!("{} was built in the image, with sm_90", wheel.file_name().unwrap_or_default()))
+}
+
+/// Configures a private image store in `dir`, with the driver that also works inside another container.
+fn write_storage_config(dir: &Utf8Path) -> Result<Utf8PathBuf> {
+    let path = dir.join("storage.conf");
+    let config = format!("[storage]\ndriver = 'vfs'\ngraphroot = '{dir}/store'\nrunroot = '{dir}/run'\n");
+    fs_err::write(&path, config)?;
+    Ok(path)
+}
+
+/// Makes an image of a minimal Debian, in place of one that would be pulled from a registry.
+fn create_base_image(shell: &Shell) -> Result<()> {
+    let debootstrap_args = ["--variant=minbase", "bookworm"];
+    let debian_dir = cached_dir("debian", &debootstrap_args, |dir| {
+        cmd!(shell, "debootstrap {debootstrap_args...} {dir}/root").quiet().ignore_stdout().run()?;
+        Ok(())
+    })?;
+
+    let container = cmd!(shell, "buildah from scratch").quiet().read()?;
+    cmd!(shell, "buildah add --quiet {container} {debian_dir}/root /").quiet().run()?;
+    cmd!(shell, "buildah commit --quiet --rm {container} {BASE_IMAGE}").quiet().ignore_stdout().run()?;
+    Ok(())
+}
+
+fn create_builder_image(gpuwheel: &Gpuwheel) -> Result<()> {
+    let contents = ["--accelerator", "cuda13.0", "--python", "3.11", "--base", BASE_IMAGE];
+    gpuwheel.run(&[&["image", "--out", "context/Containerfile"], &contents[..]].concat())?;
+    cmd!(gpuwheel.shell, "buildah build --pull-never --tag {BUILDER_IMAGE} context")
+        .quiet()
+        .ignore_stdout()
+        .run()?;
+    Ok(())
+}
+
+fn container_build_args(arch: &str) -> Vec<&str> {
+    vec![
+        "build-wheel",
+        "project",
+        "--container",
+        BUILDER_IMAGE,
+        "--container-engine",
+        "buildah",
+        "--arch",
+        arch,
+    ]
+}

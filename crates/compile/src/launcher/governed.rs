@@ -1,0 +1,201 @@
+//! Runs a job under the governor.
+//!
+//! The launcher submits the job and then does as the governor says: it checks the object cache, runs
+//! the compiler as often as needed, and finally gives one result to the build system.
+
+use std::io::{self, BufReader};
+
+use camino::{Utf8Path, Utf8PathBuf};
+use gpuwheel_process::tree::KILLED_EXIT_CODE;
+use gpuwheel_schedule::CompileOutcome;
+
+use super::{
+    EXIT_FAILURE, EXIT_SUCCESS,
+    attempt::{self, FinishedAttempt},
+    cache::{CacheEntry, CacheError},
+    compiler::Compiler,
+    connection::Connection,
+    invocation::Invocation,
+};
+use crate::{
+    object_store::ObjectStore,
+    priority,
+    protocol::{CompileJob, GovernorMessage, LauncherMessage, SccacheClient, receive},
+};
+
+/// If the governor has gone, the job fails. Carrying on without it would start hundreds of compiles at once.
+const GOVERNOR_GONE: &str = "gpuwheel has ended";
+
+/// Runs `job` under the governor at `governor_address`, and returns the launcher's exit code.
+pub(super) fn run(governor_address: &str, compiler: &Compiler, job: &CompileJob) -> io::Result<i32> {
+    let Some(connection) = Connection::submit(governor_address, job) else {
+        return Ok(report_not_compiled(job, GOVERNOR_GONE));
+    };
+    let scratch_dir_guard = tempfile::Builder::new().prefix("compile-").tempdir()?;
+    let scratch_dir = Utf8PathBuf::try_from(scratch_dir_guard.path().to_owned()).map_err(io::Error::other)?;
+
+    let mut governed = GovernedJob {
+        compiler,
+        job,
+        connection: &connection,
+        scratch_dir: &scratch_dir,
+        cache_entry: None,
+        last_attempt: None,
+        suspected_kills: 0,
+    };
+    let mut messages = BufReader::new(&connection.stream);
+    loop {
+        #[cfg(target_os = "linux")]
+        if messages.buffer().is_empty() && governed.last_attempt.is_none() {
+            super::trim_rss::trim_unless_answered_soon(&connection.stream)?;
+        }
+
+        match receive(&mut messages) {
+            Some(GovernorMessage::LookUp { name, object_store }) => governed.look_up(&name, *object_store),
+            Some(GovernorMessage::Start { threads, sccache }) => {
+                governed.compile(threads, sccache.as_ref())?
+            }
+            Some(GovernorMessage::Finish) => return governed.finish(),
+            Some(GovernorMessage::Cancel { reason }) => return Ok(report_not_compiled(job, &reason)),
+            None => return Ok(report_not_compiled(job, GOVERNOR_GONE)),
+        }
+    }
+}
+
+/// Prints why the job did not run, and returns the exit code for that.
+fn report_not_compiled(job: &CompileJob, reason: &str) -> i32 {
+    let file = job.source.as_ref().or(job.output.as_ref()).map_or("", |path| path.as_str());
+    eprintln!("{file}: not compiled, because {reason}");
+    EXIT_FAILURE
+}
+
+/// The launcher's state between the governor's messages.
+struct GovernedJob<'a> {
+    compiler: &'a Compiler<'a>,
+    job: &'a CompileJob,
+    connection: &'a Connection,
+    /// A private folder for the compiler's messages and temporary files.
+    scratch_dir: &'a Utf8Path,
+    /// Set after a cache lookup, if the job can be cached.
+    cache_entry: Option<CacheEntry>,
+    last_attempt: Option<FinishedAttempt>,
+    /// On Windows, the number of attempts that looked as if something had killed the compiler.
+    suspected_kills: usize,
+}
+
+impl GovernedJob<'_> {
+    /// Restores the job's outputs from the cache if possible, and tells the governor whether it did.
+    fn look_up(&mut self, job_name: &str, store: ObjectStore) {
+        let miss_explanation =
+            match CacheEntry::new(self.compiler, self.job, job_name, store, self.scratch_dir) {
+                Ok(mut entry) => {
+                    let restored = entry.restore(&|error| report_cache_error(self.connection, error));
+                    self.cache_entry = Some(entry);
+                    restored.err().map(|reason| format!("is compiled, because {reason}"))
+                }
+                Err(reason) => Some(format!("cannot be cached, because {reason}")),
+            };
+
+        let is_hit = miss_explanation.is_none();
+        if let Some(explanation) = miss_explanation {
+            self.connection.send(LauncherMessage::NotCached(explanation));
+        }
+        self.connection.send(LauncherMessage::LookedUp { is_hit });
+    }
+
+    /// Runs the compiler, and tells the governor how it ended.
+    fn compile(&mut self, threads: usize, sccache: Option<&SccacheClient>) -> io::Result<()> {
+        priority::lower_current_process();
+        let args = match &self.cache_entry {
+            Some(entry) => entry.compiler_args(),
+            None => self.compiler.args.clone(),
+        };
+
+        let mut attempt = self.run_compiler(&args, threads, sccache)?;
+        // sccache fails on some valid commands and garbles the errors of others, so after any failure
+        // the compile is repeated without it.
+        if sccache.is_some() && !attempt.status.success() {
+            attempt = self.run_compiler(&args, threads, None)?;
+        }
+
+        let outcome = if cfg!(windows) { self.outcome_on_windows(&attempt) } else { attempt.outcome };
+        self.connection.send(LauncherMessage::Ended { outcome, usage: attempt.usage });
+        self.last_attempt = Some(attempt);
+        Ok(())
+    }
+
+    fn run_compiler(
+        &self,
+        args: &[String],
+        threads: usize,
+        sccache: Option<&SccacheClient>,
+    ) -> io::Result<FinishedAttempt> {
+        let mut invocation = Invocation::new(self.compiler, args, Some(self.job), threads, sccache)?;
+        attempt::run(&mut invocation.command, self.job.output.as_deref(), self.scratch_dir, self.connection)
+    }
+
+    /// Returns the outcome to report on Windows, which does not say whether a process was killed.
+    ///
+    /// The launcher has to guess, and a wrong guess costs another attempt. It guesses only once or
+    /// twice, so that the build system gets the compiler's own result and messages in the end.
+    fn outcome_on_windows(&mut self, attempt: &FinishedAttempt) -> CompileOutcome {
+        let was_stopped_by_gpuwheel = attempt.status.code() == Some(KILLED_EXIT_CODE as i32);
+        match attempt.outcome {
+            // Whoever kills a process chooses its exit code, and may choose 0.
+            CompileOutcome::Succeeded if self.lacks_object(attempt) => {
+                self.suspect_kill(1, CompileOutcome::Succeeded)
+            }
+            CompileOutcome::Killed if !was_stopped_by_gpuwheel => {
+                self.suspect_kill(2, CompileOutcome::Failed)
+            }
+            certain_outcome => certain_outcome,
+        }
+    }
+
+    /// Returns [`Outcome::Killed`] for the first `max_suspected_kills` suspicions, and `fallback` after that.
+    fn suspect_kill(&mut self, max_suspected_kills: usize, fallback: CompileOutcome) -> CompileOutcome {
+        self.suspected_kills += 1;
+        if self.suspected_kills <= max_suspected_kills { CompileOutcome::Killed } else { fallback }
+    }
+
+    /// Whether the job compiles a source, but the attempt did not write its output.
+    fn lacks_object(&self, attempt: &FinishedAttempt) -> bool {
+        self.job.source.is_some() && self.job.output.as_ref().is_some_and(|output| !attempt.wrote(output))
+    }
+
+    /// Caches the object, passes the compiler's messages on, and returns the launcher's exit code.
+    fn finish(mut self) -> io::Result<i32> {
+        // With no attempt, the job was a cache hit, and its outputs are already in place.
+        let Some(attempt) = self.last_attempt.take() else { return Ok(EXIT_SUCCESS) };
+
+        if attempt.status.success() {
+            self.store_in_cache(&attempt)?;
+            if !self.job.visibility.shows_success() {
+                return Ok(EXIT_SUCCESS);
+            }
+        } else if !self.job.visibility.shows_failure() {
+            return Ok(EXIT_FAILURE);
+        }
+
+        attempt.print_messages(self.compiler.name)?;
+        Ok(attempt.exit_code())
+    }
+
+    /// Stores the object of a successful attempt. A problem with the cache never fails the job, but
+    /// being unable to write the project's own dependency file does.
+    fn store_in_cache(&mut self, attempt: &FinishedAttempt) -> io::Result<()> {
+        let Some(entry) = &mut self.cache_entry else { return Ok(()) };
+        let dependencies = entry.read_dependencies();
+        entry.write_project_depfile(&dependencies)?;
+
+        let stored = entry.store(&dependencies, attempt, &|error| report_cache_error(self.connection, error));
+        if let Err(reason) = stored {
+            self.connection.send(LauncherMessage::NotCached(format!("cannot be cached, because {reason}")));
+        }
+        Ok(())
+    }
+}
+
+fn report_cache_error(connection: &Connection, error: CacheError) {
+    connection.send(LauncherMessage::CacheFailed { is_remote: error.is_remote, problem: error.problem });
+}
