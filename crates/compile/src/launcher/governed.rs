@@ -152,7 +152,7 @@ impl GovernedJob<'_> {
         }
     }
 
-    /// Returns [`Outcome::Killed`] for the first `max_suspected_kills` suspicions, and `fallback` after that.
+    /// Returns `Killed` for the first `max_suspected_kills` suspicions, and `fallback` after that.
     fn suspect_kill(&mut self, max_suspected_kills: usize, fallback: CompileOutcome) -> CompileOutcome {
         self.suspected_kills += 1;
         if self.suspected_kills <= max_suspected_kills { CompileOutcome::Killed } else { fallback }
