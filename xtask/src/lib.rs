@@ -4,7 +4,7 @@
 
 #![forbid(unsafe_code)]
 
-use std::path::PathBuf;
+use std::{fmt, path::PathBuf};
 
 /// This repository's chores, and then every gpuwheel task
 #[derive(clap::Subcommand)]
@@ -37,4 +37,39 @@ pub enum Chore {
         /// Run only these checks
         names: Vec<String>,
     },
+    /// Build published sdists with gpuwheel and with pip, and write a table of the results
+    Survey(SurveyArgs),
+}
+
+#[derive(clap::Args)]
+pub struct SurveyArgs {
+    /// Build only these packages
+    pub names: Vec<String>,
+    /// Build with only this tool
+    #[arg(long, value_name = "TOOL")]
+    pub only: Option<SurveyTool>,
+    /// Stop each build after this long
+    #[arg(long, value_name = "DURATION", default_value = "30m")]
+    pub time_limit: String,
+    /// Also build the packages that already have a result
+    #[arg(long)]
+    pub again: bool,
+    /// Where the results are kept
+    #[arg(long, value_name = "DIR", default_value = "target/survey")]
+    pub dir: PathBuf,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum SurveyTool {
+    Gpuwheel,
+    Pip,
+}
+
+impl fmt::Display for SurveyTool {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Gpuwheel => "gpuwheel",
+            Self::Pip => "pip",
+        })
+    }
 }

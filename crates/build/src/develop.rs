@@ -40,10 +40,11 @@ pub fn setup(
     // An editable install needs a project, so the current folder must then be one.
     let project = if editable { project.or(Some(".")) } else { project };
     let mut workspace = Workspace::open(context, project, layers)?;
+    workspace.keep_sources_in_place();
     if editable && workspace.download_dir().is_some() {
         return Err(Failure::new(
             Cause::BadUsage,
-            "only a folder can be installed as editable",
+            "only a folder can be installed as editable, and without --patch",
             "Clone or unpack the project, and name its folder.",
         ));
     }

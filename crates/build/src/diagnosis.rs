@@ -1,7 +1,7 @@
 //! Turns the output of a command that failed, or that quietly left its GPU code out, into a cause and a remedy.
 
 use gpuwheel_explain::{Explanation, LogScanner};
-use gpuwheel_model::{Cause, Exit, Failure, Result, text};
+use gpuwheel_model::{Cause, Clues, Exit, Failure, Result, text};
 use gpuwheel_process::LogTail;
 
 use crate::prepared::PreparedBuild;
@@ -14,10 +14,11 @@ pub(crate) fn failure_from(output: LogTail, what_failed: &str) -> Failure {
     if let Err(failure) = output.finish(|line| scanner.read_line(line)) {
         return failure;
     }
-    let Explanation { cause, evidence, remedy, missing } = scanner.finish();
+    let Explanation { cause, evidence, remedy, missing, cures } = scanner.finish();
     let message = format!("{what_failed}:\n{}", evidence.join("\n"));
     let failure = Failure::new(cause.unwrap_or(Cause::BuildFailed), message, remedy.unwrap_or(SEE_THE_LOG));
-    Failure { missing_name: missing, ..failure.with_exit(Exit::BuildFailed) }
+    let clues = Clues { missing_name: missing, cures: cures.to_vec(), is_from_backend: false };
+    Failure { clues: Box::new(clues), ..failure.with_exit(Exit::BuildFailed) }
 }
 
 /// Adds to the refusal of a wheel without device code what the build said about GPUs, and which options may help.
@@ -38,6 +39,7 @@ pub(crate) fn explain_missing_device_code(
         }
         if let Some(module) = missing_module_in(&line) {
             suggestions.push(format!("--build-requires {module}"));
+            failure.clues.missing_name.get_or_insert_with(|| module.to_owned());
             quotes.push(line);
         } else if says_gpu_code_is_left_out(&line) {
             quotes.push(line);

@@ -15,6 +15,7 @@ pub mod develop;
 mod diagnosis;
 pub mod doctor;
 mod engine;
+mod fixes;
 pub mod folders;
 mod install;
 pub mod lock;
@@ -41,7 +42,7 @@ mod workspace;
 
 pub use batch::{build, open_for_planning};
 pub use context::Context;
-pub use report::{BuildReport, BuiltWheel, CellReport, CellResult, CompileRun, Totals};
+pub use report::{BuildReport, BuiltWheel, CellReport, CellResult, CompileRun, FixReport, Totals};
 pub use reporter::{CompileProgress, Reporter};
 pub use request::BuildRequest;
 pub use workspace::Workspace;

@@ -1,5 +1,7 @@
 //! Pins every tool of a build in the lock file.
 
+use std::collections::BTreeSet;
+
 use anyhow::Context as _;
 use camino::Utf8PathBuf;
 use gpuwheel_config::{Layer, Options};
@@ -12,7 +14,7 @@ use serde::Serialize;
 
 use crate::{
     attempt_error::AttemptError,
-    backend::{self, Assignment, prerequisites},
+    backend::{self, Assignment, Backend, ProjectBackend, prerequisites},
     context::Context,
     engine,
     folders::check_writable,
@@ -61,7 +63,7 @@ fn pin_everything(workspace: &mut Workspace) -> Result<LockedBuild> {
 
     let scratch = workspace.work_dir()?;
     let assignment = Assignment::alone(scratch.path());
-    let provision = |workspace: &mut Workspace| workspace.provision_for_compiling();
+    let provision = |workspace: &mut Workspace| ProjectBackend.provision(workspace);
     let mut build =
         engine::retry_with_fixes(workspace, provision, |prepared| describe_build(prepared, &assignment))?
             .into_result()?;
@@ -97,7 +99,9 @@ fn describe_build(prepared: &PreparedBuild, assignment: &Assignment) -> Result<L
         accelerator: AcceleratorRequest { vendor: Some(vendor), version }.to_string(),
         torch: plan.torch.as_ref().map(|torch| torch.version.clone()),
         manylinux: prepared.manylinux(),
-        libraries: workspace.learned_libraries().clone(),
+        libraries: BTreeSet::new(),
+        patches: workspace.patches().iter().map(|patch| patch.sha256.clone()).collect(),
+        fixes: workspace.fixes().to_vec(),
         installed_tools: workspace.installed_tools(plan)?,
         pins: [(LockedBuild::BUILD_REQUIREMENTS.to_owned(), pins)].into(),
     })

@@ -2,7 +2,7 @@
 
 use camino::{Utf8Path, Utf8PathBuf};
 use gpuwheel_host::CacheBucket;
-use gpuwheel_model::{Cause, Exit, Failure, Result, size::human, text};
+use gpuwheel_model::{Cause, Change, Exit, Failure, Requirement, Result, size::human, text};
 use gpuwheel_process::move_into;
 use gpuwheel_wheel::{CopyMode, Coverage, Inspection, WrittenArchive};
 
@@ -30,7 +30,7 @@ pub(crate) fn run(
     let written = rewrite(prepared, &raw, assignment.scratch)
         .map_err(|failure| reject(prepared, &raw.path, failure))?;
     let reject_written = |failure| reject(prepared, &written.path, failure);
-    let Checked { inspection, verdict, coverage } = context
+    let Checked { inspection, verdict, coverage, unloaded_modules } = context
         .step("Check the wheel", || checks::run(prepared, &mut raw, &written.path))
         .map_err(reject_written)?;
     // The backend and `after-build` could have installed packages, so the siblings are confirmed again.
@@ -61,6 +61,7 @@ pub(crate) fn run(
             .into_iter()
             .map(str::to_owned)
             .collect(),
+        unloaded: unloaded_modules,
     })
 }
 
@@ -73,6 +74,7 @@ fn rewrite(prepared: &PreparedBuild, raw: &RawWheel, scratch: &Utf8Path) -> Resu
     }
 
     let Repair { input, mut changes } = plan_repair(prepared, &raw.path, &inspection, scratch)?;
+    changes.requirements.extend(numpy_limit(prepared));
     changes.uses_march_native = inspection.march_native_code.is_some();
     // The repair chooses a platform tag, but `--platform-tag` outranks it.
     let mut renaming = version::final_renaming(prepared, &raw.path)?;
@@ -87,6 +89,14 @@ fn rewrite(prepared: &PreparedBuild, raw: &RawWheel, scratch: &Utf8Path) -> Resu
     context.step("Write the wheel", || {
         rename::rewrite(context, &input, changes, &scratch.join("finished"), date)
     })
+}
+
+/// What is compiled against NumPy 1 does not load with NumPy 2, so a fix that chose NumPy 1 binds the wheel to it.
+fn numpy_limit(prepared: &PreparedBuild) -> Option<Requirement> {
+    let limit = Requirement::new("numpy<2");
+    let is_fixed =
+        prepared.workspace.fixes().iter().any(|fix| fix.change == Change::BuildRequirement(limit.clone()));
+    is_fixed.then_some(limit)
 }
 
 /// Without `--repair`, a wheel gets only what it needs to work on this machine.

@@ -10,7 +10,7 @@ use gpuwheel_process::write_atomically;
 use gpuwheel_wheel::{ComponentRole, Inspection, SbomComponent, WrittenArchive};
 use serde_json::{Value, json};
 
-use crate::prepared::PreparedBuild;
+use crate::{prepared::PreparedBuild, report::FixReport};
 
 const SCHEMA: u32 = 1;
 
@@ -112,6 +112,8 @@ fn inputs(prepared: &PreparedBuild, venv: &Utf8Path) -> Value {
         "installed": workspace.installed_tools(plan).ok(),
         "siblings": workspace.siblings(),
         "conda-packages": settings.conda_packages,
+        "patches": workspace.patches(),
+        "fixes": workspace.fixes().iter().map(|fix| FixReport::new(fix, &project.name)).collect::<Vec<_>>(),
         "lock": workspace.locked_build().map(fingerprint),
         "options": {
             "reproducible": settings.reproducible,

@@ -3,8 +3,8 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use camino::Utf8PathBuf;
-use gpuwheel_compile::governor::{GovernorStatus, Timeline};
-use gpuwheel_model::{Arch, Failure, Sibling};
+use gpuwheel_compile::governor::{CompileKind, GovernorStatus, Timeline};
+use gpuwheel_model::{Arch, Failure, Fix, Sibling};
 use gpuwheel_wheel::Coverage;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -17,6 +17,8 @@ pub struct BuildReport {
     /// The interpreter whose environment got the wheels.
     pub installed_into: Option<Utf8PathBuf>,
     pub log: Option<Utf8PathBuf>,
+    /// The fixes that the wheels were built with. After a failure, also those that were tried in vain.
+    pub fixes: Vec<FixReport>,
     /// The outcome of each cell, if the whole matrix was asked for and the run reached its end.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub cells: Vec<CellReport>,
@@ -45,6 +47,20 @@ impl BuildReport {
     }
 }
 
+/// A fix in words.
+#[derive(Serialize)]
+pub struct FixReport {
+    pub project: String,
+    pub cause: String,
+    pub change: String,
+}
+
+impl FixReport {
+    pub fn new(fix: &Fix, project: &str) -> Self {
+        Self { project: project.to_owned(), cause: fix.cause.clone(), change: fix.change.to_string() }
+    }
+}
+
 /// A wheel that passed its checks and is in `--out`.
 #[derive(Serialize)]
 pub struct BuiltWheel {
@@ -64,6 +80,8 @@ pub struct BuiltWheel {
     pub coverage: Vec<Coverage>,
     /// The libraries that it links and that `--exclude` leaves to its users.
     pub excluded: Vec<String>,
+    /// The modules that were checked only by reading, because this machine lacks something that they need.
+    pub unloaded: Vec<String>,
 }
 
 /// A change that the launcher made to the compilers' arguments.
@@ -112,6 +130,8 @@ pub struct CompileRun {
 #[derive(Serialize)]
 pub struct Totals {
     pub compiles: CompileCounts,
+    /// The compiles that the builds asked for, grouped by the commands that differ only in their files.
+    pub compile_kinds: Vec<CompileKind>,
     pub peak_memory_bytes: u64,
     pub seconds: f64,
 }
@@ -135,6 +155,8 @@ impl Totals {
             compiles.cached += status.cached;
             compiles.retried += status.retried;
         }
-        Some(Self { compiles, peak_memory_bytes, seconds: elapsed.as_secs_f64() })
+        let compile_kinds =
+            last_runs.values().flat_map(|status| status.compile_kinds.values().cloned()).collect();
+        Some(Self { compiles, compile_kinds, peak_memory_bytes, seconds: elapsed.as_secs_f64() })
     }
 }

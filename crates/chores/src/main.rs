@@ -20,6 +20,8 @@ mod gpuwheel_command;
 mod procfs;
 #[cfg(target_os = "linux")]
 mod selection;
+#[cfg(target_os = "linux")]
+mod survey;
 mod temp_dir;
 mod test_windows;
 
@@ -34,7 +36,7 @@ use xtask::Chore;
 #[derive(Parser)]
 #[command(about = "This repository's chores. Start them with `cargo xtask`")]
 struct Cli {
-    /// The xtask executable, which `dist`, `bench` and `acceptance` run as gpuwheel
+    /// The xtask executable, which `dist`, `bench`, `acceptance` and `survey` run as gpuwheel
     #[arg(long, value_name = "PATH")]
     xtask: Option<Utf8PathBuf>,
     #[command(subcommand)]
@@ -70,9 +72,11 @@ fn run(cli: Cli) -> Result<()> {
         Chore::Bench { names } => bench::run(&shell, &xtask?, &names),
         #[cfg(target_os = "linux")]
         Chore::Acceptance { names } => acceptance::run(&shell, &xtask?, &names),
+        #[cfg(target_os = "linux")]
+        Chore::Survey(args) => survey::run(&shell, &xtask?, &args),
         #[cfg(not(target_os = "linux"))]
-        Chore::Bench { .. } | Chore::Acceptance { .. } => {
-            anyhow::bail!("this chore measures Linux builds through /proc, so it runs only on Linux")
+        Chore::Bench { .. } | Chore::Acceptance { .. } | Chore::Survey(_) => {
+            anyhow::bail!("this chore measures Linux builds, so it runs only on Linux")
         }
     }
 }

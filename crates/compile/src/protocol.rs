@@ -42,6 +42,8 @@ pub(crate) struct CompileJob {
     pub(crate) source: Option<Utf8PathBuf>,
     /// The file that the command writes, if that is known.
     pub(crate) output: Option<Utf8PathBuf>,
+    /// Is the same for all compiles whose commands differ only in their files.
+    pub(crate) command_kind: String,
     /// The passes over device code, or `None` if the command compiles only host code.
     pub(crate) device: Option<DevicePasses>,
     /// Descriptions of what the launcher changed in the command, for the build's summary.

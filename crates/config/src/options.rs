@@ -113,6 +113,15 @@ pub struct Options {
     #[schemars(extend("x-give" = "a requirement such as \"numpy>=2\", once for each", "x-split" = "words"))]
     pub build_requires: Option<Vec<BuildRequirement>>,
 
+    /// Apply this patch to a private copy of the sources
+    #[arg(long, value_name = "FILE", help_heading = "Build")]
+    #[schemars(extend("x-give" = "a patch file's path, once for each", "x-machine-only" = true, "x-split" = "paths"))]
+    pub patch: Option<Vec<UserPath>>,
+
+    /// Make no automatic fix, and fail as the project would
+    #[arg(long, action = SetTrue, help_heading = "Build")]
+    pub no_fixes: Option<bool>,
+
     /// Leave the project's targets, -std and --threads, and torch.cuda's answers, as they are
     #[arg(long, action = SetTrue, help_heading = "Build")]
     pub no_rewrite: Option<bool>,

@@ -18,7 +18,9 @@ use crate::{
     options::Options,
     profile::Profile,
     sections::{Matrix, Prerequisite, Tests, Workflow},
-    values::{CacheBackend, Channel, DependencyRename, EnvPair, Pair, PythonRequest, Scheduler, Timings},
+    values::{
+        CacheBackend, Channel, DependencyRename, EnvPair, Pair, PythonRequest, Scheduler, Timings, UserPath,
+    },
 };
 
 const DEFAULT_CACHE_SIZE: u64 = 20 * size::GIB;
@@ -56,6 +58,8 @@ pub struct Settings {
     pub config_settings: BTreeMap<String, Vec<String>>,
     pub env: BTreeMap<String, String>,
     pub build_requires: Vec<Requirement>,
+    pub patches: Vec<Utf8PathBuf>,
+    pub no_fixes: bool,
     /// What `--no-rewrite` and `--replace-archs` let the launcher do to a compiler's arguments.
     pub rewrite: RewriteMode,
     pub no_kernels: bool,
@@ -211,6 +215,8 @@ impl Settings {
             config_settings: config_settings(&layers),
             env: env(&layers),
             build_requires: build_requires.into_iter().map(|requirement| requirement.0).collect(),
+            patches: paths(&layers, |options| &options.patch),
+            no_fixes: layers.switch(|options| &options.no_fixes),
             rewrite: rewrite(&layers)?,
             no_kernels: layers.switch(|options| &options.no_kernels),
 
@@ -221,7 +227,7 @@ impl Settings {
 
             channel: layers.value(|options| &options.channel),
             tag_prefix: layers.value(|options| &options.tag_prefix).unwrap_or_else(|| "v".to_owned()),
-            with_wheels: with_wheels(&layers),
+            with_wheels: paths(&layers, |options| &options.with_wheel),
             conda_packages: conda_packages.into_iter().map(|spec| spec.0).collect(),
             before_build: layers.list(|options| &options.before_build),
             after_build: layers.list(|options| &options.after_build),
@@ -327,9 +333,10 @@ fn rewrite(layers: &Layers) -> Result<RewriteMode> {
     }
 }
 
-fn with_wheels(layers: &Layers) -> Vec<Utf8PathBuf> {
-    let Some((patterns, layer)) = layers.find(|options| &options.with_wheel) else { return Vec::new() };
-    patterns.iter().map(|pattern| layers.absolute(pattern, layer)).collect()
+/// The strongest layer's list of paths.
+fn paths(layers: &Layers, field: fn(&Options) -> &Option<Vec<UserPath>>) -> Vec<Utf8PathBuf> {
+    let Some((paths, layer)) = layers.find(field) else { return Vec::new() };
+    paths.iter().map(|path| layers.absolute(path, layer)).collect()
 }
 
 /// The folders of every layer, with those of the strongest first.

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use gpuwheel_model::{Cause, parse_embedded_toml};
+use gpuwheel_model::{Cause, Change, parse_embedded_toml};
 use serde::Deserialize;
 
 use crate::{matcher::CaseMatching, phrase::PhraseList};
@@ -26,6 +26,9 @@ struct RulesFile {
 pub(crate) struct Rule {
     /// The kind of failure. A rule without one still keeps later lines from being blamed.
     pub(crate) cause: Option<Cause>,
+    /// The cause that replaces `cause` when gpuwheel ran the build.
+    #[serde(rename = "own-cause")]
+    pub(crate) gpuwheel_cause: Option<Cause>,
     /// The rule fits a line on which one of these starts.
     pub(crate) phrases: PhraseList,
     #[serde(default)]
@@ -59,6 +62,9 @@ pub(crate) struct Rule {
     /// Advice that replaces `remedy` when gpuwheel ran the build.
     #[serde(rename = "own-remedy")]
     pub(crate) gpuwheel_remedy: Option<String>,
+    /// The changes that are known to cure this error, with the likeliest first.
+    #[serde(default)]
+    pub(crate) cures: Vec<Change>,
 }
 
 impl Rule {
@@ -74,7 +80,15 @@ impl Rule {
 
     /// Returns whether the name that the rule's phrase captures is the name of something missing.
     pub(crate) fn captures_missing_name(&self) -> bool {
-        matches!(self.cause, Some(Cause::MissingHeader | Cause::MissingLibrary | Cause::BuildIsolation))
+        matches!(
+            self.cause,
+            Some(
+                Cause::MissingHeader
+                    | Cause::MissingLibrary
+                    | Cause::BuildIsolation
+                    | Cause::IncompleteSource
+            )
+        )
     }
 
     pub(crate) fn case_matching(&self) -> CaseMatching {

@@ -62,7 +62,8 @@ impl FoundError {
             Some(remedy) if is_gpuwheel_build => Some(remedy.as_str()),
             _ => self.rule.remedy.as_deref(),
         };
-        Explanation { cause: self.rule.cause, evidence: self.evidence, remedy, missing: self.missing }
+        let cause = self.rule.gpuwheel_cause.filter(|_| is_gpuwheel_build).or(self.rule.cause);
+        Explanation { cause, evidence: self.evidence, remedy, missing: self.missing, cures: &self.rule.cures }
     }
 }
 

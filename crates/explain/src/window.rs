@@ -10,7 +10,7 @@ use crate::prefix::DockerStep;
 /// The window's lines are classified once its text has reached this size.
 const FULL_WINDOW_BYTES: usize = 256 * 1024;
 /// While a line is classified, the window also holds this many lines before it and after it.
-pub(crate) const CONTEXT_LINES: usize = 10;
+pub(crate) const CONTEXT_LINES: usize = 24;
 
 /// One line in the window. Blank lines are not stored.
 pub(crate) struct Line {

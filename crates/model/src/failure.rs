@@ -4,6 +4,8 @@ use std::{error::Error, fmt, io};
 
 use serde::{Deserialize, Serialize};
 
+use crate::Change;
+
 /// The process's exit code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
@@ -28,11 +30,13 @@ pub enum Cause {
     BuildIsolation,
     BundledDriver,
     CompilerCrash,
+    CxxStandard,
     Deadline,
     DiskFull,
     DownloadFailed,
     HostCompiler,
     ImportFailed,
+    IncompleteSource,
     InternalError,
     Interrupted,
     IoError,
@@ -45,6 +49,7 @@ pub enum Cause {
     NoArch,
     NoDeviceCode,
     OutOfMemory,
+    OutdatedProject,
     PathTooLong,
     RequirementConflict,
     SiblingMismatch,
@@ -55,6 +60,7 @@ pub enum Cause {
     ToolkitMismatch,
     ToolkitNotFound,
     TorchAbi,
+    TorchMismatch,
     UndefinedSymbol,
     UnsupportedArch,
     WheelsDiffer,
@@ -66,9 +72,12 @@ impl Cause {
     /// Returns the exit code for this cause when gpuwheel detects it, and not the project's build.
     fn default_exit(self) -> Exit {
         match self {
-            Self::BadUsage | Self::BadConfig | Self::BadInput | Self::NoArch | Self::SiblingMismatch => {
-                Exit::BadInput
-            }
+            Self::BadUsage
+            | Self::BadConfig
+            | Self::BadInput
+            | Self::IncompleteSource
+            | Self::NoArch
+            | Self::SiblingMismatch => Exit::BadInput,
             Self::DownloadFailed
             | Self::HostCompiler
             | Self::LockMismatch
@@ -80,6 +89,7 @@ impl Cause {
             | Self::ToolkitMismatch
             | Self::ToolkitNotFound
             | Self::TorchAbi
+            | Self::TorchMismatch
             | Self::UnsupportedArch => Exit::Toolchain,
             Self::OutOfMemory => Exit::OutOfMemory,
             Self::BadSearchPath
@@ -96,9 +106,11 @@ impl Cause {
             Self::BuildFailed
             | Self::BuildIsolation
             | Self::CompilerCrash
+            | Self::CxxStandard
             | Self::DiskFull
             | Self::InternalError
             | Self::IoError
+            | Self::OutdatedProject
             | Self::PathTooLong
             | Self::StaleBuild
             | Self::StaleWorkflow
@@ -127,12 +139,23 @@ pub struct Failure {
     /// Whether it was made from another error, such as a failed system call, and so has only a general remedy.
     #[serde(skip)]
     pub is_unexpected: bool,
-    /// The missing header, library or Python module that made a build fail, if its output names one.
+    /// What a failed build's output suggests about a fix. It is boxed to keep every `Result` small.
     #[serde(skip)]
-    pub missing_name: Option<String>,
+    pub clues: Box<Clues>,
     /// If it is the first finding of a check that reports several, all that check's findings.
     #[serde(skip)]
     pub problems: Vec<Failure>,
+}
+
+/// What the output of a failed build suggests about a fix.
+#[derive(Clone, Debug, Default)]
+pub struct Clues {
+    /// The header, library, Python module or source file that is missing.
+    pub missing_name: Option<String>,
+    /// The changes that are known to cure such an error, with the likeliest first.
+    pub cures: Vec<Change>,
+    /// Whether the project's own backend failed, as opposed to gpuwheel or one of the user's commands.
+    pub is_from_backend: bool,
 }
 
 impl Failure {
@@ -144,7 +167,7 @@ impl Failure {
             message: message.into(),
             remedy: remedy.into(),
             is_unexpected: false,
-            missing_name: None,
+            clues: Box::default(),
             problems: Vec::new(),
         }
     }
@@ -156,6 +179,12 @@ impl Failure {
             return self;
         }
         Self { message: format!("{context}: {}", self.message), ..self }
+    }
+
+    /// Records the name of what is missing, for the search for a fix.
+    pub fn with_missing_name(mut self, name: impl Into<String>) -> Self {
+        self.clues.missing_name = Some(name.into());
+        self
     }
 
     /// Replaces the exit code.

@@ -9,7 +9,7 @@ use camino::{Utf8Path, Utf8PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Os,
+    CompileFix, Os,
     cuda::ArchRequest,
     rocm::{GfxTarget, Processor},
     xpu::Image,
@@ -28,6 +28,21 @@ pub const REAL_NVCC: &str = if cfg!(windows) { "real\\nvcc.exe" } else { "bin/nv
 ///
 /// The value is not in the configuration, because a change there would force a rebuild.
 pub const THREADS_VARIABLE: &str = "GPUWHEEL_LAUNCHER_THREADS";
+
+/// The view's folder of stand-ins: programs and libraries that answer for a GPU that is not there.
+pub const STAND_INS_DIR: &str = "stand-ins";
+
+/// The stand-ins that are launchers.
+pub const STAND_IN_PROGRAMS: [&str; 2] = ["nvidia-smi", "__nvcc_device_query"];
+
+/// The header, among the stand-ins, that answers a probe program's questions about the GPU.
+pub const PROBE_HEADER: &str = "gpuwheel_probe.h";
+
+/// The variable that tells the stand-ins which GPUs to report, as in `86,90`. It is set only while a backend runs.
+pub const STAND_IN_GPUS_VARIABLE: &str = "GPUWHEEL_LAUNCHER_GPUS";
+
+/// The variable that tells the stand-ins which CUDA version to report, as in `12.9`.
+pub const STAND_IN_CUDA_VARIABLE: &str = "GPUWHEEL_LAUNCHER_CUDA";
 
 /// The name of MSVC's compiler.
 pub const MSVC_NAME: &str = "cl";
@@ -72,6 +87,9 @@ pub struct LauncherConfig {
     /// The real paths of compiler caches such as ccache, by name. The view has a launcher under each
     /// name, which passes compiles through without caching them.
     pub compiler_caches: BTreeMap<String, Utf8PathBuf>,
+    /// The changes with which a file is compiled again if it fails as the project wrote it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub compile_fixes: Vec<CompileFix>,
 }
 
 impl LauncherConfig {

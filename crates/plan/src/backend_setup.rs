@@ -1,12 +1,17 @@
 //! The folders and variables of one run of a backend. They are not in the [`Plan`] itself,
 //! because they depend on temporary folders that exist only once the build starts.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use camino::{Utf8Path, Utf8PathBuf};
 use gpuwheel_config::Settings;
 use gpuwheel_host::{Cache, CacheBucket, Env, project::Project};
-use gpuwheel_model::{Os, fingerprint, paths::TEMPORARY_VARIABLES};
+use gpuwheel_model::{
+    Os, Target, fingerprint,
+    launcher::{STAND_IN_CUDA_VARIABLE, STAND_IN_GPUS_VARIABLE, STAND_INS_DIR},
+    paths::TEMPORARY_VARIABLES,
+    text,
+};
 
 use crate::{output::Plan, view::View};
 
@@ -86,6 +91,8 @@ impl BackendRun<'_> {
             setup.dirs.push(dir);
         }
 
+        self.use_stand_ins(&mut setup.env);
+
         // Importing the user's torch must write no bytecode into their environment.
         setup.env.set("PYTHONPYCACHEPREFIX", self.cache.bucket_dir(CacheBucket::Bytecode));
         for name in PYTHON_VARIABLES {
@@ -104,6 +111,7 @@ impl BackendRun<'_> {
         let build_dir = self.editable_build_dir();
         self.configure_setuptools(&mut setup, format!("[build]\nforce = 1\nbuild_base = {build_dir}\n"));
         self.redirect_cmake_and_meson(&mut setup, &build_dir, &build_dir);
+        self.use_stand_ins(&mut setup.env);
         setup
     }
 
@@ -117,6 +125,24 @@ impl BackendRun<'_> {
             }
         }
         env.prepend_search_path("PATH", &[self.plan.view.bin(), self.cache.os.venv_scripts_dir(venv)]);
+    }
+
+    /// Puts the view's stand-ins in front of the driver's programs and libraries.
+    ///
+    /// Only a backend gets them. In a developer's shell, or when the wheel is loaded, they would hide the real GPU.
+    fn use_stand_ins(&self, env: &mut Env) {
+        let view = &self.plan.view;
+        if view.cuda.as_ref().is_none_or(|cuda| cuda.stand_ins.is_empty()) {
+            return;
+        }
+        let gpus =
+            self.plan.targets.iter().copied().filter_map(Target::cuda).map(|request| request.sm.number);
+        env.set(STAND_IN_GPUS_VARIABLE, text::join(gpus.collect::<BTreeSet<_>>(), ","));
+        env.set(STAND_IN_CUDA_VARIABLE, text::join(self.plan.accelerator.version, ""));
+        env.prepend_search_path("PATH", &[view.path(STAND_INS_DIR)]);
+        if self.cache.os == Os::Linux {
+            env.prepend_search_path("LD_LIBRARY_PATH", &[view.path(STAND_INS_DIR)]);
+        }
     }
 
     /// Each folder whose path could reach an object, with the fixed name that a reproducible build gives it.

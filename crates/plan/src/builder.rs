@@ -1,10 +1,10 @@
 //! The state that the planning steps share: the inputs, and the downloads and warnings collected so far.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use gpuwheel_config::{Profile, Setting, Settings};
 use gpuwheel_host::{Cache, Env, Host, Installed, RejectedCandidate, project::Project};
-use gpuwheel_model::{Os, Requirement, Sibling, Version};
+use gpuwheel_model::{Fix, Os, Requirement, Sibling, Version};
 
 use crate::{Download, Inputs, lock::LockedBuild};
 
@@ -34,7 +34,7 @@ pub(crate) struct PlanBuilder<'a> {
     pub(crate) project: &'a Project,
     pub(crate) cache: &'a Cache,
     pub(crate) launcher_stamp: &'a str,
-    pub(crate) learned_libraries: &'a BTreeSet<String>,
+    pub(crate) fixes: &'a [Fix],
     pub(crate) launcher_bypassed_by: Option<&'a str>,
     pub(crate) lock: Option<&'a LockedBuild>,
     pub(crate) siblings: &'a [Sibling],
@@ -72,7 +72,7 @@ impl<'a> PlanBuilder<'a> {
             project: inputs.project,
             cache: inputs.cache,
             launcher_stamp: inputs.launcher_stamp,
-            learned_libraries: inputs.learned_libraries,
+            fixes: inputs.fixes,
             launcher_bypassed_by: inputs.launcher_bypassed_by,
             lock: inputs.lock,
             siblings: inputs.siblings,
@@ -128,6 +128,7 @@ impl<'a> PlanBuilder<'a> {
         self.profile.uses_torch.unwrap_or(self.project.uses_torch)
             || self.settings.torch.is_some()
             || self.extra_build_requirements().iter().any(Requirement::is_torch)
+            || self.requirements_from_fixes().iter().any(Requirement::is_torch)
     }
 
     /// The value that the build would inherit for a variable: an override, or else the environment's.

@@ -60,7 +60,7 @@ pub enum DownloadKind {
 pub enum TorchIndex {
     /// The user's ordinary package index.
     Default,
-    /// One of PyTorch's indexes, named as for uv's `--torch-backend`, such as `cu128`.
+    /// One of PyTorch's indexes, by the name of its build, such as `cu128`.
     Backend(String),
     /// The index that `--torch-index` names.
     Url(String),

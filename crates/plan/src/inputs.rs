@@ -1,10 +1,10 @@
 //! Everything that a plan is computed from.
 
-use std::{borrow::Cow, collections::BTreeSet};
+use std::borrow::Cow;
 
 use gpuwheel_config::Settings;
 use gpuwheel_host::{Cache, FoundBy, Host, project::Project};
-use gpuwheel_model::Sibling;
+use gpuwheel_model::{Fix, Sibling};
 
 use crate::lock::LockedBuild;
 
@@ -18,8 +18,8 @@ pub struct Inputs<'a> {
     pub cache: &'a Cache,
     /// Identifies the gpuwheel executable, which is copied into the view to act as the launcher.
     pub launcher_stamp: &'a str,
-    /// CUDA libraries that earlier builds of this project failed without.
-    pub learned_libraries: &'a BTreeSet<String>,
+    /// gpuwheel's own corrections of the build, which the settings outrank.
+    pub fixes: &'a [Fix],
     /// A program that an earlier build of this project ran without going through the launcher.
     pub launcher_bypassed_by: Option<&'a str>,
     /// The lock file's entry for this build. When it is set, planning ignores the installed CUDA and

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use gpuwheel_config::Settings;
 use gpuwheel_host::python::Python;
-use gpuwheel_model::{AcceleratorRequest, Manylinux, ParseError, text};
+use gpuwheel_model::{AcceleratorRequest, Change, Fix, Manylinux, ParseError, text};
 use serde::{Deserialize, Serialize};
 
 /// The contents of a lock file.
@@ -37,9 +37,15 @@ pub struct LockedBuild {
     /// The version of torch, if the project compiles against it.
     pub torch: Option<String>,
     pub manylinux: Option<Manylinux>,
-    /// CUDA libraries that the project needs although its sources do not show it.
+    /// CUDA libraries to fetch. Files of the first release list them here, and later ones among the fixes.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub libraries: BTreeSet<String>,
+    /// The SHA-256 of each patch that `--patch` names, in their order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub patches: Vec<String>,
+    /// gpuwheel's own corrections of the build.
+    #[serde(default, rename = "fix", skip_serializing_if = "Vec::is_empty")]
+    pub fixes: Vec<Fix>,
     /// The tools that cannot be downloaded and so must be installed, under `toolkit` or `compiler`.
     #[serde(default, rename = "installed", skip_serializing_if = "BTreeMap::is_empty")]
     pub installed_tools: BTreeMap<String, LockedTool>,
@@ -131,6 +137,12 @@ impl LockedBuild {
             details.push(format!("manylinux_{manylinux}"));
         }
         format!("{} for {}", self.project, details.join(", "))
+    }
+
+    /// Every fix that the build starts with.
+    pub fn all_fixes(&self) -> Vec<Fix> {
+        let libraries = self.libraries.iter().cloned().map(Change::CudaLibrary);
+        libraries.map(|change| Fix::new("the lock file lists it", change)).chain(self.fixes.clone()).collect()
     }
 
     fn matches_platform(&self, python: &Python, settings: &Settings) -> bool {

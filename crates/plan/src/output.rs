@@ -1,6 +1,6 @@
 //! The finished plan. `gpuwheel plan --json` prints it, so scripts rely on its keys and their order.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use camino::Utf8PathBuf;
 use gpuwheel_host::{RejectedCandidate, compiler::Compiler, python::Python, torch::Torch};
@@ -49,6 +49,9 @@ pub struct Plan {
     /// The folder in which the project's conda-forge packages are installed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub conda_root: Option<Utf8PathBuf>,
+    /// The folder in which the conda-forge packages that fixes fetch are installed.
+    #[serde(skip)]
+    pub dependency_root: Option<Utf8PathBuf>,
     /// The project's build requirements, without torch.
     pub build_requires: Vec<Requirement>,
     /// The `config_settings` to pass to the build backend.
@@ -72,6 +75,19 @@ pub struct Plan {
 }
 
 impl Plan {
+    /// Whether a build by `other` would use the same tools, variables and settings as one by this plan.
+    pub fn builds_like(&self, other: &Self) -> bool {
+        self.view.id == other.view.id
+            && self.download_dirs() == other.download_dirs()
+            && self.env == other.env
+            && self.build_requires == other.build_requires
+            && self.gpus_for_torch == other.gpus_for_torch
+    }
+
+    fn download_dirs(&self) -> BTreeSet<&Utf8PathBuf> {
+        self.pending_downloads.iter().chain(&self.cached_downloads).map(|download| &download.dir).collect()
+    }
+
     /// The backend's `config_settings` for a build that gpuwheel's scheduler runs.
     ///
     /// Meson takes its job count from these, so the static count is replaced with the offered one.

@@ -8,8 +8,8 @@ use crate::{
     Accelerator, Download, Inputs, MacTarget, Plan, View, accelerator, build_tools,
     builder::PlanBuilder,
     compiler::{self, CompilerLimits},
-    cross, cuda,
-    environment::Environment,
+    cross, cuda, dependencies,
+    environment::{self, Environment},
     jobs::{self, Workload},
     macos, object_cache, obstacles, python, scheduling,
     toolchain::{Toolchain, ToolchainChoice},
@@ -31,6 +31,7 @@ struct BuildSetup {
     view: View,
     environment: Environment,
     conda_root: Option<Utf8PathBuf>,
+    dependency_root: Option<Utf8PathBuf>,
 }
 
 /// Plans a build, or returns the first reason why it cannot be planned.
@@ -49,7 +50,8 @@ pub fn plan(inputs: &Inputs) -> Result<Plan> {
     let jobs = jobs::count(&mut builder, &workload)?;
     let scheduling = scheduling::choose(&builder, &jobs, static_reason);
 
-    let BuildSetup { view, mut environment, conda_root } = set_up_build(&mut builder, &tools)?;
+    let BuildSetup { view, mut environment, conda_root, dependency_root } =
+        set_up_build(&mut builder, &tools)?;
     environment.set_job_counts(&builder, tools.vendor, &jobs);
 
     obstacles::warn_if_openmp_is_unsupported(&mut builder, &tools.compiler);
@@ -81,6 +83,7 @@ pub fn plan(inputs: &Inputs) -> Result<Plan> {
         view,
         sample: toolchain.sample_program(),
         conda_root,
+        dependency_root,
         build_requires: build_requirements(&builder),
         unset: environment.variables_to_unset(&builder),
         config_settings: environment.config_settings,
@@ -211,6 +214,9 @@ fn set_up_build(builder: &mut PlanBuilder, tools: &ChosenTools) -> Result<BuildS
     if let Some(root) = &conda_root {
         environment.add_install_prefix(builder, root);
     }
+    environment.apply_fixes(builder);
+    let dependency_dirs = dependencies::require(builder, &build_requirements(builder))?;
+    environment.add_dependencies(builder, &dependency_dirs);
     // The variables that are set up to here are part of the view's ID. Later ones are not.
     let environment_fingerprint = environment.fingerprint();
 
@@ -220,6 +226,7 @@ fn set_up_build(builder: &mut PlanBuilder, tools: &ChosenTools) -> Result<BuildS
         if let Some(root) = &conda_root {
             environment.add_install_prefix(builder, root);
         }
+        environment.add_dependencies(builder, &dependency_dirs);
         windows::warn_about_paths(builder);
     }
 
@@ -227,20 +234,29 @@ fn set_up_build(builder: &mut PlanBuilder, tools: &ChosenTools) -> Result<BuildS
     if builder.is_cross() {
         cross::add_to_view(&mut contents, compiler);
     }
+    contents
+        .files
+        .extend(environment::cmake_presets(builder, toolchain.as_ref()).map(|text| (View::CMAKE_PRESETS.to_owned(), text)));
     let view = View::new(builder, contents, compiler, python, torch.as_ref(), &environment_fingerprint);
 
     environment.use_view(builder, &view, python, torch.as_ref());
+    environment.use_cmake_presets(&view);
     environment.apply(builder, toolchain.env_changes(builder, &view));
     if builder.is_cross() {
         environment.apply(builder, cross::env_changes(&view, compiler));
     }
-    Ok(BuildSetup { view, environment, conda_root })
+    Ok(BuildSetup { view, environment, conda_root, dependency_root: dependency_dirs.conda_root })
 }
 
 /// The packages to install in the build environment. torch is left out, because it is chosen separately.
 fn build_requirements(builder: &PlanBuilder) -> Vec<Requirement> {
     let mut requirements = builder.project.requires.clone();
     requirements.extend(builder.extra_build_requirements());
+    for requirement in builder.requirements_from_fixes() {
+        if !requirements.contains(&requirement) {
+            requirements.push(requirement);
+        }
+    }
     requirements.retain(|requirement| !requirement.is_torch());
     if let Some(limit) = windows::setuptools_limit(builder) {
         requirements.push(limit);

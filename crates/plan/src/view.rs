@@ -2,7 +2,7 @@
 //!
 //! The compilers in a view are launchers: copies of gpuwheel that adjust a command and run the real compiler.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use camino::{Utf8Path, Utf8PathBuf};
 use gpuwheel_host::{
@@ -10,7 +10,7 @@ use gpuwheel_host::{
     sdk::LinkedDir, torch::Torch,
 };
 use gpuwheel_model::{
-    Os, fingerprint,
+    GpuQuery, Os, fingerprint,
     launcher::{ClangLauncherConfig, CudaLauncherConfig, LauncherConfig, compiler_names},
 };
 use serde::Serialize;
@@ -81,6 +81,12 @@ pub struct CudaView {
     pub bin_dirs: Vec<Utf8PathBuf>,
     /// The folders of headers and libraries. If several have a file of one name, the first is used.
     pub layers: Vec<LibraryDirs>,
+    /// The folder under `targets` in which NVIDIA's installer puts the headers and libraries for this platform.
+    #[serde(skip)]
+    pub target_name: &'static str,
+    /// The ways of asking about the GPU for which the view has a stand-in.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub stand_ins: BTreeSet<GpuQuery>,
 }
 
 impl View {
@@ -89,6 +95,8 @@ impl View {
     /// The folder in the view that holds the CUDA driver's stub as `libcuda.so.1`. It is on no
     /// loader's path: only the linker and the check that a wheel loads are given it.
     pub const LINK_ONLY_DIR: &str = "link-only";
+    /// The file in the view that turns on the CMake options that fixes name.
+    pub(crate) const CMAKE_PRESETS: &str = "options.cmake";
     /// How every [`Self::build_dir`] begins.
     pub const BUILD_DIR_PREFIX: &str = "build/gpuwheel-";
 
@@ -104,10 +112,11 @@ impl View {
         let rewrite = builder.settings.rewrite;
         let torch_standard = torch.and_then(|torch| torch.cxx_standard);
         let compiler_caches = installed_compiler_caches(builder.host);
+        let compile_fixes = builder.compile_fixes();
 
         let id = fingerprint(&(
             &contents,
-            (os, rewrite, torch_standard, &compiler_caches, builder.launcher_stamp),
+            (os, rewrite, torch_standard, &compiler_caches, &compile_fixes, builder.launcher_stamp),
             torch.map(|torch| (&torch.site_dir, &torch.stamp)),
             (&compiler.cc, &compiler.cxx, compiler.version, builder.user_variable("WindowsSDKVersion")),
             (&python.executable, &python.abi),
@@ -133,6 +142,7 @@ impl View {
             compile_args: fill_in_view_dir(&contents.compile_args, &dir),
             link_args: fill_in_view_dir(&contents.link_args, &dir),
             compiler_caches,
+            compile_fixes,
         };
         Self {
             id,

@@ -49,7 +49,7 @@ impl Provisioner<'_> {
 
         let mut args = vec![action, destination.as_str(), download_cache.as_str()];
         args.extend(specs.iter().map(String::as_str));
-        let extra_env = [("GPUWHEEL_CONDA_CHANNEL", self.conda_channel.unwrap_or_default())];
+        let extra_env = [("GPUWHEEL_CONDA_CHANNEL", self.conda_channel.unwrap_or_default().to_owned())];
 
         let remedy =
             "Check your proxy and certificate settings, or name a conda-forge mirror with --conda-channel.";

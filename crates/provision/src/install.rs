@@ -12,7 +12,9 @@ use gpuwheel_model::{
 };
 use serde::Deserialize;
 
-use crate::{Provisioner, pip_config::is_enabled, run_tool::replace_remedy};
+use crate::{
+    Provisioner, package_index::pytorch_index_url, pip_config::is_enabled, run_tool::replace_remedy,
+};
 
 /// Python code that prints a [`UserEnvironment`] as JSON. It is all on one line, because on Windows the
 /// interpreter may be a batch file, which cannot pass on a line break.
@@ -130,23 +132,22 @@ impl Provisioner<'_> {
     }
 
     /// Returns the variables that lead uv to the index that has this `version` of torch.
-    fn held_torch_index_env<'t>(
+    fn held_torch_index_env(
         &self,
-        constraint: &'t TorchConstraint,
-        version: &'t str,
-    ) -> Vec<(&'t str, &'t str)> {
+        constraint: &TorchConstraint,
+        version: &str,
+    ) -> Vec<(&'static str, String)> {
         let is_already_installed = !self.cache.contains(&constraint.torch.site_dir);
         if is_already_installed {
             return Vec::new();
         }
         if let Some(url) = &constraint.index {
-            return self.preferred_index_env(url);
+            return self.preferred_index_env(url.clone());
         }
-        // The local part of a version such as `2.9.0+cu130` is uv's name for the index.
-        match version.split_once('+') {
-            Some((_, backend)) => vec![("UV_TORCH_BACKEND", backend)],
-            None => Vec::new(),
-        }
+        // The local part of a version such as `2.9.0+cu130` names the index.
+        let Some((_, backend)) = version.split_once('+') else { return Vec::new() };
+        // That index also has old copies of common packages, which must not hide the newer ones of the usual index.
+        vec![("UV_INDEX", pytorch_index_url(backend)), ("UV_INDEX_STRATEGY", "unsafe-best-match".to_owned())]
     }
 
     fn user_environment(&self) -> Result<UserEnvironment> {

@@ -8,30 +8,27 @@ use crate::{Provisioner, run_tool::replace_remedy, temp_dir::TempDir};
 impl Provisioner<'_> {
     /// Returns the variables that make uv fetch `download` from its own index.
     /// They are empty if it comes from the user's usual index.
-    pub(crate) fn index_env<'d>(&self, download: &'d Download) -> Vec<(&'d str, &'d str)> {
-        match &download.kind {
-            DownloadKind::Torch { index: TorchIndex::Backend(backend) } => {
-                vec![("UV_TORCH_BACKEND", backend)]
-            }
-            DownloadKind::Torch { index: TorchIndex::Url(url) } => self.preferred_index_env(url),
-            _ => Vec::new(),
-        }
+    pub(crate) fn index_env(&self, download: &Download) -> Vec<(&'static str, String)> {
+        own_index_url(download).map(|url| self.preferred_index_env(url)).unwrap_or_default()
     }
 
     /// Returns the variables that make uv take a package only from `url`, if `url` has that package.
-    pub(crate) fn preferred_index_env<'u>(&self, url: &'u str) -> Vec<(&'u str, &'u str)> {
+    pub(crate) fn preferred_index_env(&self, url: String) -> Vec<(&'static str, String)> {
         if self.is_index_disabled() {
-            vec![("UV_FIND_LINKS", url)]
-        } else {
-            vec![("UV_INDEX", url), ("UV_INDEX_STRATEGY", "first-index"), ("UV_FIND_LINKS", "")]
+            return vec![("UV_FIND_LINKS", url)];
         }
+        vec![
+            ("UV_INDEX", url),
+            ("UV_INDEX_STRATEGY", "first-index".to_owned()),
+            ("UV_FIND_LINKS", String::new()),
+        ]
     }
 
-    /// Fails if `download` is a torch that the index given to `--torch-index` does not have.
+    /// Fails if `download` is a torch that its own index does not have.
     ///
     /// Without this check, uv would quietly take torch from the next index.
     pub(crate) fn check_torch_index(&self, download: &Download) -> Result<()> {
-        let DownloadKind::Torch { index: TorchIndex::Url(url) } = &download.kind else { return Ok(()) };
+        let Some(url) = own_index_url(download) else { return Ok(()) };
         if self.is_index_disabled() {
             return Ok(());
         }
@@ -54,8 +51,23 @@ impl Provisioner<'_> {
 
         let python = self.python()?.executable.as_str();
         let args = ["pip", "compile", "--quiet", "--no-deps", "--python", python, pyproject.as_str()];
-        self.run_uv(&format!("find {}", download.title), &args, &[("UV_FIND_LINKS", "")])
+        self.run_uv(&format!("find {}", download.title), &args, &[("UV_FIND_LINKS", String::new())])
             .map_err(with_torch_index_remedy)
+    }
+}
+
+/// The address of PyTorch's index for a build such as `cu128`.
+///
+/// uv's own `--torch-backend` is no substitute, because it takes only the builds that that version of uv knows.
+pub(crate) fn pytorch_index_url(backend: &str) -> String {
+    format!("https://download.pytorch.org/whl/{backend}")
+}
+
+fn own_index_url(download: &Download) -> Option<String> {
+    match &download.kind {
+        DownloadKind::Torch { index: TorchIndex::Backend(backend) } => Some(pytorch_index_url(backend)),
+        DownloadKind::Torch { index: TorchIndex::Url(url) } => Some(url.clone()),
+        _ => None,
     }
 }
 

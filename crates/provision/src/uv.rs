@@ -11,7 +11,7 @@ use crate::{Provisioner, pip_config::UV_INDEX_VARIABLES};
 const MIN_UV_VERSION: Version = Version::new(0, 11);
 
 /// The names and values of variables to set for one command. An empty value removes the variable.
-pub(crate) type ExtraEnv<'a> = [(&'a str, &'a str)];
+pub(crate) type ExtraEnv<'a> = [(&'a str, String)];
 
 /// One of the scripts in this crate's `python` folder.
 pub(crate) struct PythonScript {

@@ -51,7 +51,7 @@ fn compile_sample(prepared: &PreparedBuild, dir: &Utf8Path) -> Result<()> {
 
 /// No code of the project's was involved, so the fault is the toolchain's, and no fix for the project applies.
 fn blame_toolchain(failure: Failure) -> Failure {
-    let failure = Failure { missing_name: None, ..failure };
+    let failure = Failure { clues: Box::default(), ..failure };
     match failure.cause {
         Cause::BuildFailed => Failure::new(
             Cause::HostCompiler,

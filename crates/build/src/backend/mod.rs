@@ -72,7 +72,9 @@ pub(crate) struct ProjectBackend;
 
 impl Backend for ProjectBackend {
     fn provision(&self, workspace: &mut Workspace) -> Result<Plan> {
-        workspace.provision_for_compiling()
+        let plan = workspace.provision_for_compiling()?;
+        workspace.prepare_sources(&plan)?;
+        Ok(plan)
     }
 
     fn build_wheel(

@@ -71,6 +71,8 @@ impl HookCall<'_> {
             return Ok(answer);
         }
         monitor.read_new_output()?;
-        Err(diagnosis::failure_from(output, what_failed))
+        let mut failure = diagnosis::failure_from(output, what_failed);
+        failure.clues.is_from_backend = true;
+        Err(failure)
     }
 }

@@ -135,7 +135,10 @@ impl CmakeBuild<'_> {
         }
         fs_err::create_dir_all(self.work_dir)?;
         let source = source_of(workspace, self.prerequisite)?;
-        let source_dir = workspace.provisioner().fetch_source(&source, ProjectKind::Cmake, self.work_dir)?;
+        let source_dir = match &source {
+            ProjectSource::Directory(dir) => dir.clone(),
+            _ => workspace.provisioner().fetch_source(&source, ProjectKind::Cmake, self.work_dir)?.root,
+        };
 
         let definitions: Vec<_> = self
             .prerequisite

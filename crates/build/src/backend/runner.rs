@@ -150,7 +150,7 @@ impl<'a> BackendRunner<'a> {
         if plan.torch.is_none() && further.iter().any(Requirement::is_torch) {
             let failure =
                 Failure::new(Cause::BuildIsolation, "the backend asks for torch", "Name one with --torch.");
-            return Err(Failure { missing_name: Some("torch".to_owned()), ..failure });
+            return Err(failure.with_missing_name("torch"));
         }
         further.retain(|requirement| !plan.build_requires.contains(requirement) && !requirement.is_torch());
         Ok(further)

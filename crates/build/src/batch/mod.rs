@@ -18,11 +18,12 @@ use crate::{
     backend::{self, Assignment, Backend, ProjectBackend},
     context::Context,
     engine::{self, AttemptOutcome},
+    fixes,
     folders::current_dir,
     install::{self, Installation},
     postprocess,
     prepared::PreparedBuild,
-    report::{BuildReport, BuiltArchive, BuiltWheel, CellReport, CellResult, Totals},
+    report::{BuildReport, BuiltArchive, BuiltWheel, CellReport, CellResult, FixReport, Totals},
     request::BuildRequest,
     siblings, version,
     workspace::Workspace,
@@ -129,7 +130,9 @@ impl<'a> Batch<'a> {
     fn open_and_check(&self, cell: Option<&NamedCell>) -> Result<Vec<Workspace<'a>>> {
         let mut workspaces = open_projects(self.context, self.request, cell.map(|named| &named.cell))?;
         for workspace in &mut workspaces {
-            self.context.fail_on_any(workspace.probe_and_plan()?.problems)?;
+            let plan = workspace.probe_and_plan()?;
+            fixes::check_sdist_has_kernels(workspace, plan.accelerator.vendor)?;
+            self.context.fail_on_any(plan.problems)?;
             preflight::check_output_folders(workspace.settings())?;
         }
         if let Some(cell) = cell {
@@ -281,11 +284,25 @@ impl<'a> Batch<'a> {
         let assignment =
             Assignment { scratch: scratch.path(), unbuilt_projects: &unbuilt_projects, cell: cell.name };
         let backend = self.backend;
-        engine::retry_with_fixes(
+        let outcome = engine::retry_with_fixes(
             workspace,
             |workspace| backend.provision(workspace),
             |prepared| self.make_wheel(prepared, &assignment, cell, is_last_build),
-        )
+        )?;
+
+        let withdrawn_fixes = match outcome {
+            // It will be built again, and its fixes are reported then.
+            AttemptOutcome::WaitFor(_) => return Ok(outcome),
+            AttemptOutcome::Built(_) if workspace.settings().no_fixes => {
+                workspace.forget_fixes();
+                &[]
+            }
+            AttemptOutcome::Built(_) => &[][..],
+            AttemptOutcome::Failed(_) => workspace.withdrawn_fixes(),
+        };
+        let fixes = workspace.fixes().iter().chain(withdrawn_fixes);
+        self.report.fixes.extend(fixes.map(|fix| FixReport::new(fix, &workspace.project().name)));
+        Ok(outcome)
     }
 
     /// One attempt: the backend, and then the wheel's repair and checks.

@@ -20,12 +20,18 @@ enum LoadVerdict {
 }
 
 /// The result of a check that found no fault.
-#[derive(PartialEq)]
-pub(super) enum Loading {
-    /// Every module loaded.
-    Proven,
-    /// The wheel is for another machine, has nothing to load, or has a module that needs something absent here.
-    NotProven,
+pub(super) struct Loading {
+    /// Whether loading was tried. It is not if the wheel is for another machine, or has nothing to load.
+    was_tried: bool,
+    /// The modules that were not loaded.
+    pub(super) unloaded_modules: Vec<String>,
+}
+
+impl Loading {
+    /// Whether every module loaded.
+    pub(super) fn is_proven(&self) -> bool {
+        self.was_tried && self.unloaded_modules.is_empty()
+    }
 }
 
 /// A plain library has no module name, so it is loaded under this one.
@@ -49,7 +55,10 @@ pub(super) fn check(
         && modules.iter().all(|(_, binary)| runs_on_this_python(binary));
     let has_binaries = !modules.is_empty() || !libraries.is_empty();
     if !is_for_this_python || !has_binaries {
-        return Ok(Loading::NotProven);
+        return Ok(Loading {
+            was_tried: false,
+            unloaded_modules: modules.into_iter().map(|(name, _)| name).collect(),
+        });
     }
 
     let scratch = workspace.work_dir()?;
@@ -70,7 +79,7 @@ pub(super) fn check(
     let check =
         LoadCheck { loader, wheel, unpacked_dir, providers, has_gpu, has_torch: plan.torch.is_some() };
 
-    let mut result = Loading::Proven;
+    let mut result = Loading { was_tried: true, unloaded_modules: Vec::new() };
     // Each binary comes with its module's name, if it is a module.
     let mut binaries: Vec<_> = modules.iter().map(|(name, binary)| (Some(name.as_str()), *binary)).collect();
     binaries.extend(libraries.into_iter().map(|library| (None, library)));
@@ -82,9 +91,7 @@ pub(super) fn check(
                     "unloaded",
                     &format!("{} is only checked by reading, because {reason}", binary.path),
                 );
-                if module.is_some() {
-                    result = Loading::NotProven;
-                }
+                result.unloaded_modules.extend(module.map(str::to_owned));
             }
             LoadVerdict::Fails(failure) => return Err(failure.with_exit(Exit::ChecksFailed)),
         }

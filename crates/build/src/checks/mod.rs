@@ -5,6 +5,7 @@ pub(crate) mod loader;
 mod loading;
 
 use camino::Utf8Path;
+use gpuwheel_host::project::Project;
 use gpuwheel_model::{Cause, Failure, Os, Result, Vendor};
 use gpuwheel_wheel::{AuditFindings, AuditPolicy, Coverage, GpuRequirements, Inspection, TargetTorch, Wheel};
 
@@ -15,6 +16,7 @@ pub(crate) struct Checked {
     /// Says in words why its device code passes.
     pub(crate) verdict: String,
     pub(crate) coverage: Vec<Coverage>,
+    pub(crate) unloaded_modules: Vec<String>,
 }
 
 /// `wheel` is the finished wheel that was made from `raw`.
@@ -34,15 +36,17 @@ pub(crate) fn run(prepared: &PreparedBuild, raw: &mut RawWheel, wheel: &Utf8Path
     // Reading names a fault better than the loader does, so the faults that are certain from reading come first.
     // The doubtful ones count only if the wheel cannot be loaded here to settle them.
     let mut findings = audit(prepared, &inspection, torch.as_ref(), true);
+    let mut unloaded_modules = Vec::new();
     if findings.problems.is_empty() {
         let loading = loading::check(prepared, &raw.venv, wheel, &inspection)?;
-        if loading == loading::Loading::NotProven {
+        if !loading.is_proven() {
             findings = audit(prepared, &inspection, torch.as_ref(), false);
         }
+        unloaded_modules = loading.unloaded_modules;
     }
     findings.warnings.extend(device_code::coverage_gaps(&coverage));
     report_findings(context, findings)?;
-    Ok(Checked { inspection, verdict, coverage })
+    Ok(Checked { inspection, verdict, coverage, unloaded_modules })
 }
 
 /// Reports every finding, and fails with the first problem.
@@ -117,7 +121,7 @@ fn check_device_code(
         reported_gpus.extend(inspection.compiled_targets());
     }
 
-    let expectation = device_code::expectation(plan.no_kernels, project.sources.has_kernels_for(vendor));
+    let expectation = device_code::expectation(plan.no_kernels, has_kernels_to_compile(project, vendor));
     let verdict = match device_code::judge(inspection, wanted, expectation) {
         Ok(verdict) => verdict,
         Err(failure) if inspection.archs.is_empty() => {
@@ -130,6 +134,20 @@ fn check_device_code(
     let wanted = GpuRequirements { targets: &reported_gpus, ..wanted };
     let coverage = gpuwheel_wheel::coverage(inspection, wanted, |unit| raw.compiled.kernels.sources_of(unit));
     Ok((verdict, coverage))
+}
+
+/// A project that compiles its kernels at run time, with NVRTC, may have `.cu` files with nothing but host code.
+fn has_kernels_to_compile(project: &Project, vendor: Vendor) -> bool {
+    let defines_kernels = |path| {
+        let code = std::fs::read(path).map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+        code.map_or(true, |code| {
+            ["__global__", "<<<", "thrust::", "cub::"].iter().any(|word| code.contains(word))
+        })
+    };
+    let sources = &project.sources;
+    let may_compile_at_run_time = vendor == Vendor::Cuda && sources.cuda_libraries.contains("nvrtc");
+    sources.has_kernels_for(vendor)
+        && (!may_compile_at_run_time || sources.kernel_paths().any(defines_kernels))
 }
 
 fn check_something_was_compiled(

@@ -1,6 +1,7 @@
 //! Watches a running build: starts its governor, reports its progress, and ends it if the governor says so.
 
 mod abort;
+mod cmake_switches;
 mod governor;
 mod kernels;
 mod progress;
@@ -39,6 +40,7 @@ pub(crate) struct Monitor<'a> {
     kernel_reader: JoinHandle<KernelSources>,
     /// Set if the build was ended because it ran this compiler outside the launcher.
     bypassing_compiler: Option<String>,
+    has_checked_switches: bool,
 }
 
 impl<'a> Monitor<'a> {
@@ -67,7 +69,15 @@ impl<'a> Monitor<'a> {
             env.set(variable, plan.scheduling.offered_jobs);
         }
         let progress = ProgressEstimator::new(project.sources.compile_units, plan.scheduling.offered_jobs);
-        Ok(Self { prepared, governor, progress, new_output, kernel_reader, bypassing_compiler: None })
+        Ok(Self {
+            prepared,
+            governor,
+            progress,
+            new_output,
+            kernel_reader,
+            bypassing_compiler: None,
+            has_checked_switches: false,
+        })
     }
 
     /// Runs `command` under the governor. If it fails, the failure's message begins with `what_failed`.
@@ -148,6 +158,10 @@ impl<'a> Monitor<'a> {
         report_notices(prepared, std::mem::take(&mut status.notices));
         prepared.context.reporter.compile_progress(&self.progress.update(&status));
 
+        if let Some(object) = status.first_object.as_ref().filter(|_| !self.has_checked_switches) {
+            self.has_checked_switches = true;
+            cmake_switches::check(prepared, object)?;
+        }
         // Such a wheel could never get its tag, so the build stops at the first file.
         if let Some(source) = &status.native_cpu_source
             && let Some(tag) = prepared.manylinux()

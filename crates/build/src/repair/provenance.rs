@@ -28,7 +28,7 @@ impl Provenance {
         {
             library_dirs.push(bin_dir.with_file_name("lib"));
         }
-        if let Some(root) = &plan.conda_root {
+        for root in plan.conda_root.iter().chain(&plan.dependency_root) {
             library_dirs.push(root.join(if cfg!(windows) { "bin" } else { "lib" }));
         }
         Self {

@@ -1,4 +1,4 @@
-//! Finds the toolkit's libraries that a freshly built wheel needs, and would not find once it is installed.
+//! Finds the libraries of the toolkit or of a fix that a freshly built wheel needs, and would not find once it is installed.
 
 use std::collections::BTreeSet;
 
@@ -14,9 +14,9 @@ pub(crate) fn not_found_after_install<'a>(
 ) -> BTreeSet<&'a str> {
     let plan = &prepared.plan;
     // A cross build's wheel is never installed on this machine.
-    let (Some(toolkit_root), None) = (&plan.accelerator.root, &plan.cross_target) else {
+    if plan.cross_target.is_some() {
         return BTreeSet::new();
-    };
+    }
 
     let exclude = prepared.excluded_libraries();
     let mut libraries = wheel.missing_libraries(&exclude);
@@ -25,12 +25,17 @@ pub(crate) fn not_found_after_install<'a>(
         libraries.extend(wheel.unreachable_libraries(&exclude));
     }
     let toolkit_dirs = plan.view.run_time_dirs();
-    libraries.retain(|name| toolkit_dirs.iter().any(|dir| dir.join(name).exists()));
+    let fetched_dir =
+        plan.dependency_root.as_ref().map(|root| root.join(if cfg!(windows) { "bin" } else { "lib" }));
 
-    // A toolkit in the cache is on no loader's path, and may be removed at any time. An installed one may be found.
-    if !prepared.workspace.cache().contains(toolkit_root) {
-        libraries.retain(|name| !loader_finds(prepared, wheel, name));
-    }
+    // What is in the cache is on no loader's path, and may be removed at any time. An installed toolkit may be found.
+    let is_toolkit_fetched =
+        plan.accelerator.root.as_ref().is_some_and(|root| prepared.workspace.cache().contains(root));
+    libraries.retain(|name| {
+        let is_in_toolkit = toolkit_dirs.iter().any(|dir| dir.join(name).exists());
+        let is_from_a_fix = fetched_dir.as_ref().is_some_and(|dir| dir.join(name).exists());
+        is_from_a_fix || (is_in_toolkit && (is_toolkit_fetched || !loader_finds(prepared, wheel, name)))
+    });
     libraries
 }
 

@@ -58,8 +58,7 @@ impl Workspace<'_> {
             return Ok(path.clone());
         }
         // A downloaded project's folder is temporary.
-        let is_users_folder = self.download_dir.is_none() && self.project.exists();
-        let dir = if is_users_folder { self.project.root.clone() } else { current_dir()? };
+        let dir = self.users_root.clone().map_or_else(current_dir, Ok)?;
         Ok(dir.join(LockFile::NAME))
     }
 
@@ -77,13 +76,18 @@ impl Workspace<'_> {
             return Err(Failure::new(Cause::LockMismatch, message, LOCK_AGAIN));
         };
 
+        if !self.patches.iter().map(|patch| &patch.sha256).eq(&build.patches) {
+            let message = format!("{path} was written with other patches than --patch names now");
+            return Err(Failure::new(Cause::LockMismatch, message, LOCK_AGAIN));
+        }
+
         let options = Options {
             accelerator: Some(Accelerator(build.accelerator.parse().unwrap_or_default())),
             torch: build.torch.as_ref().and_then(|version| version.parse().ok()),
             ..Options::default()
         };
         self.override_settings(Layer::derived(LockFile::NAME, options))?;
-        self.learned.libraries.clone_from(&build.libraries);
+        self.use_locked_fixes(build.all_fixes());
         self.lock = Some(Lock::Enforced(build.clone()));
         Ok(())
     }

@@ -1,17 +1,23 @@
 //! One project on one machine: its settings, and the facts that plans are made from.
 //!
-//! Only this module and its children change a [`Workspace`], and once it is open they only add to it:
-//! a layer of options, a fetched tool, a sibling wheel, or what a failed attempt has shown.
+//! Only this module and its children change a [`Workspace`]. Once it is open they add to it a layer of options,
+//! a fetched tool, a sibling wheel or a fix. Only a fix is ever taken back.
 
-mod learned;
+mod fixes;
+mod foresight;
 mod lock;
 mod provision;
+mod sources;
 
-use std::{cell::OnceCell, collections::BTreeSet, env, fs::File, process::ExitStatus, thread};
+use std::{cell::OnceCell, env, fs::File, process::ExitStatus, thread};
 
 use anyhow::anyhow;
 use camino::{Utf8Path, Utf8PathBuf};
-use gpuwheel_compile::{history::ProjectHistory, output_manifest::OutputManifest, sccache};
+use gpuwheel_compile::{
+    history::{HistoryStore, ProjectHistory},
+    output_manifest::OutputManifest,
+    sccache,
+};
 use gpuwheel_config::{ConfigFile, Layer, Settings};
 use gpuwheel_host::{
     Cache, CacheBucket, Env, Host, ProbeOptions,
@@ -28,12 +34,12 @@ use gpuwheel_plan::{Inputs, Plan};
 use gpuwheel_process::{Command, Log, LogTail, Watcher};
 use gpuwheel_provision::{
     ProvisionerState, WaitReporter, WorkDir,
-    source::{ProjectKind, ProjectSource},
+    source::{Patch, ProjectSource},
 };
 use gpuwheel_wheel::BuildDate;
 
 pub(crate) use self::lock::read_lock_file;
-use self::{learned::Learned, lock::Lock};
+use self::{fixes::FixState, lock::Lock, sources::PrivateSources};
 use crate::{context::Context, folders::current_dir, settings, siblings};
 
 /// One opened project, with its settings, the machine's facts and the cache. It is not a folder.
@@ -43,9 +49,15 @@ pub struct Workspace<'a> {
     cache: Cache,
     host: Host,
     project: Project,
-    /// The folder that holds the sources, if the project was downloaded or unpacked.
-    download_dir: Option<WorkDir>,
-    learned: Learned,
+    /// The project's folder as the user has it. It is `None` for a project that was downloaded or unpacked.
+    users_root: Option<Utf8PathBuf>,
+    private_sources: Option<PrivateSources>,
+    /// Whether a fix may move the build into a private copy of the user's folder.
+    may_copy_sources: bool,
+    patches: Vec<Patch>,
+    fixes: FixState,
+    /// What earlier builds measured. Every checkout of one project shares it.
+    history: ProjectHistory,
     siblings: Vec<Sibling>,
     lock: Option<Lock>,
     resources: Resources,
@@ -76,7 +88,10 @@ impl<'a> Workspace<'a> {
     /// Like [`Self::open`], but `--locked` has no effect.
     pub fn open_ignoring_lock(context: &'a Context, project: Option<&str>, layers: &[Layer]) -> Result<Self> {
         let source = match project {
-            Some(project) => ProjectSource::parse(project)?,
+            Some(project) => match ProjectSource::parse(project)? {
+                ProjectSource::Directory(dir) => ProjectSource::Directory(Project::find_root(&dir)?),
+                source => source,
+            },
             None => ProjectSource::Directory(current_dir()?),
         };
         let settings = match &source {
@@ -98,7 +113,12 @@ impl<'a> Workspace<'a> {
                 workspace
             }
         };
-        workspace.learned = Learned::load(context, &workspace.cache, &workspace.project);
+        workspace.patch_sources()?;
+        workspace.history =
+            workspace.histories().load(&workspace.project.stable_id).unwrap_or_else(|failure| {
+                context.warn(&format!("the compile history is not used: {failure}"));
+                ProjectHistory::default()
+            });
         Ok(workspace)
     }
 
@@ -147,8 +167,12 @@ impl<'a> Workspace<'a> {
             cache,
             host,
             project,
-            download_dir: None,
-            learned: Learned::default(),
+            users_root: project_dir.map(Utf8Path::to_owned),
+            private_sources: None,
+            may_copy_sources: true,
+            patches: Vec::new(),
+            fixes: FixState::default(),
+            history: ProjectHistory::default(),
             lock: None,
             resources: Resources {
                 executable: env::current_exe()?.try_into()?,
@@ -162,15 +186,10 @@ impl<'a> Workspace<'a> {
 
     /// The fetched project's own files are known only now, so the settings are resolved again with them.
     fn fetch_project(&mut self, name: &str, source: &ProjectSource, layers: &[Layer]) -> Result<()> {
-        let work_dir = self.work_dir()?;
-        let fetch = || self.provisioner().fetch_source(source, ProjectKind::Python, work_dir.path());
-        let root = self.context.step(&format!("Fetch {name}"), fetch)?;
-
-        self.project = Project::read(&root)?;
-        apply_markers(&mut self.project, &self.host);
+        let root = self.make_private_tree(&format!("Fetch {name}"), source)?;
+        self.read_project(&root)?;
         self.settings = settings::with_files(self.context, layers, &ConfigFile::read_downloaded(&root)?)?;
         self.settings.add_secrets_to(&self.context.secrets);
-        self.download_dir = Some(work_dir);
         Ok(())
     }
 
@@ -205,20 +224,16 @@ impl<'a> Workspace<'a> {
         &self.project
     }
 
-    pub(crate) fn download_dir(&self) -> Option<&Utf8Path> {
-        self.download_dir.as_ref().map(WorkDir::path)
-    }
-
     pub(crate) fn siblings(&self) -> &[Sibling] {
         &self.siblings
     }
 
     pub(crate) fn history(&self) -> &ProjectHistory {
-        &self.learned.history
+        &self.history
     }
 
-    pub(crate) fn learned_libraries(&self) -> &BTreeSet<String> {
-        &self.learned.libraries
+    fn histories(&self) -> HistoryStore {
+        HistoryStore(self.cache.bucket_dir(CacheBucket::History))
     }
 
     pub(crate) fn sccache(&self) -> Option<&sccache::Server> {
@@ -255,45 +270,31 @@ impl<'a> Workspace<'a> {
         self.host.probe_all_toolkits();
     }
 
-    /// Makes the next plan include `fix`, and remembers it for later builds where that saves a failed attempt.
-    pub(crate) fn apply_fix(&mut self, fix: &Fix) -> Result<()> {
-        self.context.note("again", &fix.to_string());
-        match fix {
-            Fix::AddCudaLibrary(name) => self.learned.add_library(&self.cache, &self.project, name)?,
-            Fix::AddBuildModule(module) => {
-                self.project.require_module(module);
-            }
-            Fix::UseStaticScheduler { compiler } => {
-                self.learned.history.bypassed_by = Some(compiler.clone());
-                self.update_stored_history(|history| history.bypassed_by = Some(compiler.clone()));
-            }
-        }
-        Ok(())
+    /// For a project that runs `compiler` outside the launcher, where the governor cannot hold it back.
+    pub(crate) fn use_static_scheduler(&mut self, compiler: String) {
+        let reason = format!(
+            "the project runs {compiler} outside the launcher, so it gets the safe static job count, now and in later builds"
+        );
+        self.context.note("again", &reason);
+        self.update_stored_history(|history| history.bypassed_by = Some(compiler.clone()));
+        self.history.bypassed_by = Some(compiler);
     }
 
     /// Changes the history that later builds will read. A history that cannot be saved costs only a warning.
     pub(crate) fn update_stored_history(&self, change: impl FnOnce(&mut ProjectHistory)) {
-        if let Err(failure) = learned::histories(&self.cache).update(&self.project.stable_id, change) {
+        if let Err(failure) = self.histories().update(&self.project.stable_id, change) {
             self.context.warn(&format!("the compile history is not saved: {failure}"));
         }
     }
 
-    /// Plans from the facts that are known now. It starts no process.
-    pub fn plan(&self) -> Result<Plan> {
-        self.plan_with_libraries(&self.learned.libraries)
+    /// Plans from the facts that are known now. The first plan also decides the fixes that the build starts with.
+    pub fn plan(&mut self) -> Result<Plan> {
+        let plan = self.plan_with(self.fixes())?;
+        if self.apply_known_fixes(&plan) { self.plan_with(self.fixes()) } else { Ok(plan) }
     }
 
-    /// The plan that would follow if the project were known to need this CUDA library.
-    pub(crate) fn plan_with_library(&self, name: &str) -> Result<Plan> {
-        let mut libraries = self.learned.libraries.clone();
-        libraries.insert(name.to_owned());
-        self.plan_with_libraries(&libraries)
-    }
-
-    fn plan_with_libraries(&self, libraries: &BTreeSet<String>) -> Result<Plan> {
-        let mut plan = self.with_plan_inputs(|inputs| {
-            gpuwheel_plan::plan(&Inputs { learned_libraries: libraries, ..*inputs })
-        })?;
+    fn plan_with(&self, fixes: &[Fix]) -> Result<Plan> {
+        let mut plan = self.with_plan_inputs(|inputs| gpuwheel_plan::plan(&Inputs { fixes, ..*inputs }))?;
         if self.resources.lacks_object_cache {
             plan.object_cache = None;
         }
@@ -308,8 +309,8 @@ impl<'a> Workspace<'a> {
             project: &self.project,
             cache: &self.cache,
             launcher_stamp: &gpuwheel_host::file_stamp([&self.resources.executable]),
-            learned_libraries: &self.learned.libraries,
-            launcher_bypassed_by: self.learned.history.bypassed_by.as_deref(),
+            fixes: self.fixes(),
+            launcher_bypassed_by: self.history.bypassed_by.as_deref(),
             lock: self.locked_build(),
             siblings: &self.siblings,
         })

@@ -24,6 +24,7 @@ use camino::Utf8PathBuf;
 use gpuwheel_model::{Cause, Failure, Result, cuda::Sm};
 use gpuwheel_process::Cancel;
 use gpuwheel_schedule::{Costs, GiveUpReason, JobId, Limits};
+use serde::Serialize;
 
 pub use self::timeline::{AttemptResult, CompileAttempt, Timeline, TimelineSample};
 use self::{dispatcher::Dispatcher, listener::Listener};
@@ -86,6 +87,10 @@ pub struct GovernorStatus {
     pub changes: BTreeMap<String, usize>,
     /// The sources that do not compile for some requested GPUs, with those GPUs.
     pub failing_targets: BTreeMap<Utf8PathBuf, Vec<Sm>>,
+    /// The build's compiles so far, grouped by the commands that differ only in their files.
+    pub compile_kinds: BTreeMap<String, CompileKind>,
+    /// The object file of the first compile that the build system asked for.
+    pub first_object: Option<Utf8PathBuf>,
     /// The first source that was compiled for this machine's own CPU, as with `-march=native`.
     pub native_cpu_source: Option<Utf8PathBuf>,
     /// Whether a compiler ran without going through the launcher. It is also set on seeing the program
@@ -95,6 +100,16 @@ pub struct GovernorStatus {
     pub notices: Vec<Notice>,
     /// Set when the caller must abort the build.
     pub abort_reason: Option<AbortReason>,
+}
+
+/// The compiles whose commands differ only in their files.
+#[derive(Clone, Debug, Serialize)]
+pub struct CompileKind {
+    /// The name of the first such source.
+    pub example: String,
+    pub has_device_code: bool,
+    /// How many such sources were compiled or taken from the cache.
+    pub compiled: usize,
 }
 
 /// A message for the user about something that happened during the build.

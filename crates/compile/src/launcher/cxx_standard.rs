@@ -1,11 +1,11 @@
-//! Raises a C++ standard that a project hard-codes, if torch's headers need a newer one.
+//! Raises a C++ standard that a project hard-codes, if the headers of torch or of another library need a newer one.
 
 use gpuwheel_model::launcher::{LauncherConfig, RewriteMode};
 
 use super::command_line::{Argument, CommandLine, HOST_FLAGS_OPTIONS};
 
 /// An old standard and its replacement, such as `gnu++17` and `gnu++20`.
-struct Upgrade {
+pub(super) struct Upgrade {
     old: String,
     new: String,
 }
@@ -18,15 +18,19 @@ pub(super) fn raise_for_torch(line: &mut CommandLine, config: &LauncherConfig) -
         return None;
     }
 
-    let mut change = None;
+    let Upgrade { old, new } = raise(line, required)?;
+    Some(format!("raised -std={old} to {new}, which torch needs"))
+}
+
+/// Raises each standard that is older than `required`, and returns the last such change.
+pub(super) fn raise(line: &mut CommandLine, required: u8) -> Option<Upgrade> {
+    let mut last_upgrade = None;
     for argument in &mut line.arguments {
         let upgrade =
             raise_std_option(argument, required).or_else(|| raise_host_std_option(argument, required));
-        if let Some(Upgrade { old, new }) = upgrade {
-            change = Some(format!("raised -std={old} to {new}, which torch needs"));
-        }
+        last_upgrade = upgrade.or(last_upgrade);
     }
-    change
+    last_upgrade
 }
 
 /// Raises the `-std` option of GCC, clang or nvcc.

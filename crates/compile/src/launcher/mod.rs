@@ -12,6 +12,7 @@ mod cache;
 mod child;
 mod clang;
 mod command_line;
+mod compile_fixes;
 mod compiler;
 mod connection;
 mod cxx_standard;
@@ -26,6 +27,7 @@ mod nvcc_targets;
 mod nvcc_threads;
 mod reproducible;
 mod response_file;
+mod stand_ins;
 mod target_changes;
 mod target_fallback;
 mod target_selection;
@@ -38,7 +40,12 @@ mod ungoverned;
 use std::{env, ffi::OsString, io, process::Command};
 
 use camino::{Utf8Path, Utf8PathBuf};
-use gpuwheel_model::{cuda::Sm, launcher::LauncherConfig, paths::real_path};
+use gpuwheel_model::{
+    cuda::Sm,
+    fingerprint,
+    launcher::{LauncherConfig, STAND_IN_PROGRAMS},
+    paths::real_path,
+};
 
 use self::compiler::Compiler;
 use crate::protocol::{CompileJob, GOVERNOR_VARIABLE, NESTED_VARIABLE, ResultVisibility};
@@ -89,6 +96,9 @@ fn launch(executable: &Utf8Path, config: &LauncherConfig) -> io::Result<i32> {
     if let Some(real_cache_program) = config.compiler_caches.get(name) {
         return child::exec_or_wait(&mut bypass_compiler_cache(real_cache_program, &raw_args));
     }
+    if STAND_IN_PROGRAMS.contains(&name) {
+        return Ok(stand_ins::run(name, &raw_args));
+    }
     if let Some(result) = nvcc_phases::run_if_phase(executable, &raw_args) {
         return result;
     }
@@ -98,7 +108,10 @@ fn launch(executable: &Utf8Path, config: &LauncherConfig) -> io::Result<i32> {
     let is_nested_call = env::var_os(NESTED_VARIABLE).is_some();
     let utf8_args: Option<Vec<String>> = raw_args.iter().map(|arg| arg.to_str().map(str::to_owned)).collect();
     match utf8_args {
-        Some(args) if !is_nested_call => rewrite_and_run(&compiler, &args),
+        Some(mut args) if !is_nested_call => {
+            stand_ins::add_probe_header(&compiler, &mut args);
+            rewrite_and_run(&compiler, &args)
+        }
         _ => child::exec_or_wait(invocation::base_command(&compiler, None).args(raw_args)),
     }
 }
@@ -126,12 +139,56 @@ fn rewrite_and_run(compiler: &Compiler, args: &[String]) -> io::Result<i32> {
     let rewritten = rewrite(compiler, args.to_vec(), &[]);
     let added_gpus = rewritten.job.as_ref().map(|job| job.added_gpus.clone()).unwrap_or_default();
     if added_gpus.is_empty() {
-        return run(compiler, rewritten, ResultVisibility::Always);
+        return run_with_fixes(compiler, args, rewritten, &[], ResultVisibility::Always);
     }
 
     target_fallback::compile_with_fallback(&added_gpus, |omitted_gpus, visibility| {
-        run(compiler, rewrite(compiler, args.to_vec(), omitted_gpus), visibility)
+        let rewritten = rewrite(compiler, args.to_vec(), omitted_gpus);
+        run_with_fixes(compiler, args, rewritten, omitted_gpus, visibility)
     })
+}
+
+/// Runs `rewritten`, which was made from `args`. If that fails, it is repeated with the build's compile fixes.
+fn run_with_fixes(
+    compiler: &Compiler,
+    args: &[String],
+    mut rewritten: RewrittenCommand,
+    omitted_gpus: &[Sm],
+    visibility: ResultVisibility,
+) -> io::Result<i32> {
+    let mut fixed = None;
+    if let Some(job) = &mut rewritten.job {
+        job.command_kind = command_kind(compiler, args, job);
+    }
+    // A probe must tell the build system what the compiler does by itself.
+    let is_probe = rewritten.job.as_ref().is_some_and(|job| !job.is_source_compile());
+    if !compiler.config.compile_fixes.is_empty()
+        && !is_probe
+        && let Some(fixed_args) = compile_fixes::apply(compiler, args)
+    {
+        let mut command = rewrite(compiler, fixed_args, omitted_gpus);
+        if let (Some(job), Some(first_job)) = (&mut command.job, &rewritten.job) {
+            job.command_kind.clone_from(&first_job.command_kind);
+        }
+        fixed = Some(command);
+    }
+    let Some(fixed) = fixed else { return run(compiler, rewritten, visibility) };
+
+    let first_visibility = if visibility.shows_success() { ResultVisibility::OnSuccess } else { visibility };
+    if run(compiler, rewritten, first_visibility)? == EXIT_SUCCESS {
+        return Ok(EXIT_SUCCESS);
+    }
+    run(compiler, fixed, visibility)
+}
+
+/// A hash that is the same for the commands that differ only in the file that they compile.
+fn command_kind(compiler: &Compiler, args: &[String], job: &CompileJob) -> String {
+    let Some(source) = &job.source else { return String::new() };
+    let stems = [Some(source), job.output.as_ref()].into_iter().flatten().filter_map(|path| path.file_stem());
+    let file_names: Vec<_> = stems.map(|stem| format!("{stem}.")).collect();
+    let options: Vec<_> =
+        args.iter().filter(|arg| !file_names.iter().any(|name| arg.contains(name))).collect();
+    fingerprint(&(compiler.name, options))
 }
 
 /// Rewrites `args` by the rules for this kind of compiler. No target is added for a GPU in `omitted_gpus`.

@@ -2,10 +2,11 @@
 
 use gpuwheel_model::cuda::{Code, Sm};
 
-use super::command_line::{Argument, CommandLine};
+use super::command_line::{Argument, COMPILE_ONLY_FLAGS, CommandLine};
 
 const GENCODE_OPTIONS: [&str; 2] = ["-gencode", "--generate-code"];
 const ARCH_OPTIONS: [&str; 2] = ["-arch", "--gpu-architecture"];
+const LTO_FLAGS: [&str; 4] = ["-dlto", "--dlink-time-opt", "-lto", "--lto"];
 const CODE_OPTIONS: [&str; 2] = ["-code", "--gpu-code"];
 
 /// One piece of device code that a compile produces, as in `-gencode arch=compute_80,code=sm_86`.
@@ -70,7 +71,16 @@ pub(super) fn parse_targets(line: &CommandLine) -> Option<Vec<Target>> {
 /// Replaces all of the command's target options with one `-gencode` for each of `targets`.
 pub(super) fn replace_targets(line: &mut CommandLine, targets: &[Target]) {
     line.remove_options(&[GENCODE_OPTIONS, ARCH_OPTIONS, CODE_OPTIONS].concat());
-    line.arguments.extend(targets.iter().map(|target| target.to_gencode_argument()));
+
+    // When it only compiles, nvcc refuses `-dlto` beside `-gencode`, and wants `code=lto_90` to say the same.
+    let compiles_for_lto = line.has_any(&LTO_FLAGS) && line.has_any(&COMPILE_ONLY_FLAGS);
+    if compiles_for_lto {
+        line.arguments.retain(|argument| !LTO_FLAGS.contains(&argument.first_word()));
+    }
+    for &target in targets {
+        let is_lto = target.is_lto || (compiles_for_lto && !target.code.is_ptx());
+        line.arguments.push(Target { is_lto, ..target }.to_gencode_argument());
+    }
 }
 
 /// Returns what `-arch` means without `-code`. For example, `-arch=sm_90a` is short for that cubin,

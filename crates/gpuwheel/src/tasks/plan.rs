@@ -1,7 +1,7 @@
 //! `plan`: what `build-wheel` would do.
 
 use camino::Utf8Path;
-use gpuwheel_build::{BuildRequest, Context, Workspace};
+use gpuwheel_build::{BuildRequest, Context, FixReport, Workspace};
 use gpuwheel_host::{Host, read_text};
 use gpuwheel_model::{Cause, Failure, Result, text};
 use gpuwheel_plan::Plan;
@@ -43,6 +43,8 @@ pub(super) fn run(
         let project = workspace.project();
         let mut object = serde_json::to_value(&plan)?;
         object["project"] = json!({ "name": project.name, "root": project.root, "backend": project.backend });
+        object["fixes"] =
+            workspace.fixes().iter().map(|fix| json!(FixReport::new(fix, &project.name))).collect();
         objects.push(object);
         tables.push(describe::table(&rows(&workspace, &plan)));
     }
@@ -65,6 +67,7 @@ fn rows(workspace: &Workspace, plan: &Plan) -> describe::Rows {
     let mut rows = vec![("project", format!("{} at {}", project.name, project.root))];
     rows.extend(describe::plan_rows(plan));
     rows.extend([
+        ("fix", text::join(workspace.fixes(), "\n")),
         ("fetch", text::join(plan.pending_downloads.iter().map(|download| &download.title), "\n")),
         ("backend", format!("{}, with switches from {}", project.backend, plan.origins["switches"])),
         ("requires", text::join(&plan.build_requires, ", ")),

@@ -2,7 +2,11 @@
 
 mod arch_lists;
 mod checkout;
+mod hints;
+mod module_providers;
+mod nested;
 mod pyproject;
+mod python_scripts;
 mod script_text;
 mod setup_py;
 mod sources;
@@ -20,9 +24,11 @@ use serde::Serialize;
 use crate::{read_text, read_toml_or_empty};
 
 pub use checkout::{CmakeCache, EmptySubmodule};
+pub use hints::{Hints, RemovedApi, replace_toolkit_path};
 use pyproject::{BuildSystem, LEGACY_BACKEND, PyProject};
-pub use sources::SourceSummary;
-pub use switches::vendor_of_switch;
+pub use python_scripts::PythonScripts;
+pub use sources::{SourceSummary, is_generated_dir};
+pub use switches::{BackendSwitch, vendor_of_switch};
 
 /// If the path of a source file is longer than this, the project is built under its short Windows name.
 ///
@@ -76,6 +82,14 @@ pub struct Project {
     /// The CUDA architectures that the build files choose by default, as pairs of a variable and its value.
     pub default_archs: Vec<(String, String)>,
     pub sources: SourceSummary,
+    #[serde(skip)]
+    pub scripts: PythonScripts,
+    /// The settings of its backend that may turn a GPU build on.
+    #[serde(skip)]
+    pub backend_switches: Vec<BackendSwitch>,
+    /// The version in an sdist's `PKG-INFO`.
+    #[serde(skip)]
+    pub sdist_version: Option<String>,
     /// The requirements for all machines, from which [`Self::apply_markers`] selects.
     #[serde(skip)]
     pub declared: DeclaredRequirements,
@@ -113,7 +127,7 @@ impl Project {
         let setup_script = read_text(&root.join("setup.py"))?;
         let cmake_script = read_text(&root.join("CMakeLists.txt"))?;
         let legacy_metadata = read_text(&root.join("PKG-INFO"))? + &read_text(&root.join("setup.cfg"))?;
-        let sources = SourceSummary::scan(root)?;
+        let mut sources = SourceSummary::scan(root)?;
         let version_txt = read_text(&root.join("version.txt"))?;
 
         let keeps_build_dir = pyproject.sets_scikit_build_dir();
@@ -121,13 +135,30 @@ impl Project {
         let build_system = build_system.unwrap_or_else(BuildSystem::legacy_setuptools);
         let backend = build_system.build_backend.unwrap_or_else(|| LEGACY_BACKEND.to_owned());
 
+        let scripts = PythonScripts::read(root, &backend, &build_system.backend_path);
+        for path in &scripts.paths {
+            sources
+                .hints
+                .scan_build_file(path.strip_prefix(root).unwrap_or(path).as_ref(), &read_text(path)?);
+        }
+        let backend_switches = if backend == "mesonpy" {
+            switches::meson_switches(
+                &(read_text(&root.join("meson.options"))? + &read_text(&root.join("meson_options.txt"))?),
+            )
+        } else if scripts.code.contains("config_settings") {
+            switches::own_backend_switches(&scripts.code)
+        } else {
+            Vec::new()
+        };
+
         let setup_imports = setup_py::imported_modules(&setup_script);
         let mut requires = build_system.requires;
         if backend.starts_with("setuptools") {
-            requires.extend(setup_py::undeclared_requirements(&setup_imports, &requires));
+            requires.extend(module_providers::usual_undeclared(&setup_imports, &requires));
         }
-        let build_files_use_torch =
-            setup_imports.contains("torch") || cmake_script.contains("find_package(Torch");
+        let build_files_use_torch = setup_imports.contains("torch")
+            || scripts.certain_imports.contains("torch")
+            || cmake_script.contains("find_package(Torch");
         let declared = DeclaredRequirements {
             requires: requires.clone(),
             dependencies: metadata.dependencies.clone(),
@@ -159,7 +190,7 @@ impl Project {
             keeps_build_dir,
             compiles_serially: setup_py::disables_ninja(&setup_script),
             switch_variables: switches::switch_variables(&setup_script),
-            possible_switches: switches::possible_switch_variables(&setup_script),
+            possible_switches: switches::possible_switch_variables(&scripts.code),
             asks_torch_for_gpus: setup_py::asks_torch_for_gpus(&setup_script),
             cmake_switches: sources.cmake_switches(root),
             is_sdist: root.join("PKG-INFO").is_file(),
@@ -171,8 +202,17 @@ impl Project {
             backend_path: build_system.backend_path,
             requires,
             sources,
+            scripts,
+            backend_switches,
+            sdist_version: metadata_field(&read_text(&root.join("PKG-INFO"))?, "version"),
             declared,
         })
+    }
+
+    /// Whether `git archive` wrote the commit's tag into the sources, where setuptools-scm finds it by itself.
+    pub fn has_archived_version(&self) -> bool {
+        let archival = read_text(&self.root.join(".git_archival.txt")).unwrap_or_default();
+        archival.contains("describe-name") && !archival.contains("$Format")
     }
 
     /// Keeps only the requirements whose environment markers hold on the machine that `markers` describes.
@@ -185,24 +225,6 @@ impl Project {
         let requires_torch_only_elsewhere = includes_torch(&self.declared.requires) && !requires_torch_here;
         self.uses_torch =
             requires_torch_here || (self.declared.build_files_use_torch && !requires_torch_only_elsewhere);
-    }
-
-    /// Adds the build requirement that provides `module`.
-    pub fn require_module(&mut self, module: &str) {
-        if module == "torch" {
-            self.uses_torch = true;
-        } else {
-            self.requires.extend(self.undeclared_providers_of(module));
-        }
-    }
-
-    /// Whether [`Self::require_module`] would add anything.
-    pub fn would_gain_requirement_for(&self, module: &str) -> bool {
-        if module == "torch" { !self.uses_torch } else { !self.undeclared_providers_of(module).is_empty() }
-    }
-
-    fn undeclared_providers_of(&self, module: &str) -> Vec<Requirement> {
-        setup_py::undeclared_requirements(&BTreeSet::from([module]), &self.requires)
     }
 }
 

@@ -1,52 +1,66 @@
 //! Finds a project's name and build requirements in the text of its `setup.py`, without running it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use gpuwheel_model::{Requirement, parse_embedded_toml};
+use gpuwheel_model::Requirement;
 
-use super::script_text::{string_literals, strip_comment};
+use super::script_text::{string_literals, strip_comment, strip_comments};
 
 /// Returns the top-level modules that the script imports, including imports in functions and conditions.
 pub(super) fn imported_modules(setup_script: &str) -> BTreeSet<&str> {
-    let mut modules = BTreeSet::new();
-    for statement in setup_script.lines().flat_map(|line| strip_comment(line).split(';')) {
-        match statement.trim().split_once(' ') {
-            Some(("import", list)) => modules.extend(list.split(',').map(top_level_module)),
-            Some(("from", rest)) if rest.contains(" import") => {
-                modules.insert(top_level_module(rest));
-            }
-            _ => {}
-        }
+    setup_script.lines().flat_map(imports_on_line).map(top_level_module).collect()
+}
+
+/// Returns the modules that one line imports by their full names, such as `torch.utils`.
+pub(super) fn imports_on_line(line: &str) -> Vec<&str> {
+    let mut modules = Vec::new();
+    for statement in strip_comment(line).split(';') {
+        let names = match statement.trim().split_once(' ') {
+            Some(("import", list)) => list.split(',').collect(),
+            Some(("from", rest)) if rest.contains(" import") => vec![rest],
+            _ => Vec::new(),
+        };
+        modules.extend(names.into_iter().filter_map(|name| name.split_whitespace().next()));
     }
     modules
 }
 
-/// Returns `torch` for `torch.utils import x` or `torch as t`.
-fn top_level_module(import: &str) -> &str {
-    import.trim().split(['.', ' ']).next().unwrap_or_default()
+/// Returns `torch` for `torch.utils`.
+pub(super) fn top_level_module(module: &str) -> &str {
+    module.split('.').next().unwrap_or_default()
 }
 
-/// Returns the requirements that provide well-known `modules` and that `declared` does not cover.
-pub(super) fn undeclared_requirements(
-    modules: &BTreeSet<&str>,
-    declared: &[Requirement],
-) -> Vec<Requirement> {
-    let providers: BTreeMap<String, Requirement> =
-        parse_embedded_toml(include_str!("../../data/setup-imports.toml"));
-    modules
-        .iter()
-        .filter_map(|module| providers.get(*module))
-        .filter(|provider| !declared.iter().any(|requirement| covers(requirement, provider)))
-        .cloned()
-        .collect()
+/// Returns the requirements in `setup_requires` and `install_requires`. Each may be a list, or a variable that holds one.
+pub(super) fn listed_requirements(setup_script: &str) -> Vec<Requirement> {
+    let code = strip_comments(setup_script);
+    let mut requirements = Vec::new();
+    for keyword in ["setup_requires", "install_requires"] {
+        for mut value in values_given_to(&code, keyword) {
+            let variable = value.split(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap_or_default();
+            if !variable.is_empty() {
+                value =
+                    values_given_to(&code, variable).find(|value| value.starts_with('[')).unwrap_or_default();
+            }
+            requirements.extend(literals_of_list(value).map(Requirement::new));
+        }
+    }
+    requirements
 }
 
-/// Whether the project's `declared` requirement makes `provider` unnecessary.
-///
-/// A provider with a version bound, such as the last setuptools that has pkg_resources, is still needed
-/// beside a bare name. If the project has a bound of its own, that bound wins.
-fn covers(declared: &Requirement, provider: &Requirement) -> bool {
-    declared.name() == provider.name() && (provider.is_bare_name() || !declared.is_bare_name())
+/// Returns the rest of `code` after each `name =` or `"name":`.
+fn values_given_to<'a>(code: &'a str, name: &'a str) -> impl Iterator<Item = &'a str> {
+    code.split(name).skip(1).filter_map(|rest| {
+        Some(rest.trim_start_matches(['"', '\'', ' ']).strip_prefix(['=', ':'])?.trim_start())
+    })
+}
+
+/// Returns the strings of the list that `code` starts with.
+fn literals_of_list(code: &str) -> impl Iterator<Item = &str> {
+    let list = if code.starts_with('[') { code } else { "" };
+    let pieces: Vec<_> = list.split(['"', '\'']).collect();
+    // Every second piece is outside the quotes, and only there does a bracket end the list.
+    let count = pieces.iter().step_by(2).take_while(|between| !between.contains(']')).count();
+    pieces.into_iter().skip(1).step_by(2).take(count)
 }
 
 pub(super) fn disables_ninja(setup_script: &str) -> bool {

@@ -13,7 +13,12 @@ use memchr::memmem;
 use serde::Serialize;
 use walkdir::{DirEntry, WalkDir};
 
-use super::{EmptySubmodule, checkout, switches, vendor_patterns::VENDOR_PATTERNS};
+use super::{
+    EmptySubmodule, Hints, checkout, hints,
+    script_text::string_literals,
+    switches,
+    vendor_patterns::{VENDOR_PATTERNS, VendorPatterns},
+};
 
 const MAX_FILES: usize = 500_000;
 /// Only this much of a source file is read, because includes are at the top. If one is missed, its
@@ -25,6 +30,9 @@ const COMPILE_UNIT_EXTENSIONS: [&str; 8] = ["cu", "hip", "sycl", "c", "cc", "cpp
 const HEADER_EXTENSIONS: [&str; 6] = ["cuh", "h", "hh", "hpp", "hxx", "inl"];
 /// The names of build files, in lower case.
 const BUILD_FILE_NAMES: [&str; 4] = ["setup.py", "cmakelists.txt", "meson.build", "makefile"];
+/// The extensions of the files that build files include or run.
+const BUILD_HELPER_EXTENSIONS: [&str; 3] = ["cmake", "mk", "sh"];
+const CYTHON_EXTENSIONS: [&str; 3] = ["pyx", "pxd", "pxi"];
 
 /// A file that includes one of these headers needs Python's headers.
 const PYTHON_HEADERS: [&str; 4] =
@@ -96,6 +104,8 @@ pub struct SourceSummary {
     /// The number of characters in the longest path of a compiled file, relative to the project's folder.
     pub longest_path: usize,
     #[serde(skip)]
+    pub hints: Hints,
+    #[serde(skip)]
     cmake_lists: Vec<CmakeLists>,
     #[serde(skip)]
     kernel_files: Vec<KernelFile>,
@@ -108,6 +118,8 @@ struct CmakeLists {
     dir: PathBuf,
     /// The file's options that turn a GPU build on.
     switches: BTreeSet<String>,
+    /// The file's options that are off by default, and whose names suggest that they are about a GPU.
+    gpu_options_off: BTreeSet<String>,
 }
 
 /// A source file that defines GPU kernels.
@@ -122,7 +134,7 @@ impl SourceSummary {
     pub(super) fn scan(root: &Utf8Path) -> Result<Self> {
         let mut summary = Self { empty_submodules: checkout::find_empty_submodules(root), ..Self::default() };
 
-        let entries = WalkDir::new(root).into_iter().filter_entry(should_scan);
+        let entries = WalkDir::new(root).sort_by_file_name().into_iter().filter_entry(should_scan);
         for (count, entry) in entries.flatten().enumerate() {
             if count == MAX_FILES {
                 let message = format!("{root} holds more than {MAX_FILES} files");
@@ -137,6 +149,18 @@ impl SourceSummary {
     /// Whether a build for `vendor` has kernels to compile.
     pub fn has_kernels_for(&self, vendor: Vendor) -> bool {
         self.kernel_file_counts.keys().any(|&source_vendor| can_compile(vendor, source_vendor))
+    }
+
+    /// The source files that are written in a GPU's language.
+    pub fn kernel_paths(&self) -> impl Iterator<Item = &Path> {
+        self.kernel_files.iter().map(|file| file.path.as_path())
+    }
+
+    /// The CMake options about a GPU that are off by default, in the top folder and those above kernel files.
+    pub fn cmake_gpu_options_off(&self, root: &Utf8Path, vendor: Vendor) -> BTreeSet<&str> {
+        let is_relevant = |file: &&CmakeLists| file.dir == root || self.has_kernels_under(&file.dir, vendor);
+        let with_options = self.cmake_lists.iter().filter(|file| !file.gpu_options_off.is_empty());
+        with_options.filter(is_relevant).flat_map(|file| &file.gpu_options_off).map(String::as_str).collect()
     }
 
     pub(super) fn has_cmake_lists(&self) -> bool {
@@ -179,23 +203,33 @@ impl SourceSummary {
         let extension = name.rsplit_once('.').map_or("", |(_, extension)| extension);
         let patterns = VENDOR_PATTERNS.iter().find(|patterns| patterns.kernel_extension == extension);
         let mut kernel_vendor = patterns.map(|patterns| patterns.vendor);
+        let relative_path = path.strip_prefix(root).unwrap_or(path);
+        // A template such as `driver.pxd.in` becomes a Cython file during the build.
+        let untemplated_extension = name.trim_end_matches(".in").rsplit('.').next().unwrap_or_default();
 
         if COMPILE_UNIT_EXTENSIONS.contains(&extension) {
-            let relative_path = path.strip_prefix(root).unwrap_or(path).to_string_lossy();
             self.compile_units += 1;
-            self.longest_path = self.longest_path.max(relative_path.chars().count());
+            self.longest_path = self.longest_path.max(relative_path.to_string_lossy().chars().count());
 
-            let vendor_by_content = self.scan_includes(&read_start(path, SOURCE_BYTES_TO_READ));
-            kernel_vendor = kernel_vendor.or(vendor_by_content);
+            let source = read_start(path, SOURCE_BYTES_TO_READ);
+            self.hints.scan_source(relative_path, &source);
+            kernel_vendor = kernel_vendor.or(self.scan_includes(&source));
+        } else if CYTHON_EXTENSIONS.contains(&untemplated_extension) {
+            self.scan_cython(&String::from_utf8_lossy(&read_start(path, BUILD_FILE_BYTES_TO_READ)));
+        } else if BUILD_HELPER_EXTENSIONS.contains(&extension) {
+            let content = read_start(path, BUILD_FILE_BYTES_TO_READ);
+            self.hints.scan_build_file(relative_path, &String::from_utf8_lossy(&content));
         } else if HEADER_EXTENSIONS.contains(&extension) {
             self.scan_includes(&read_start(path, SOURCE_BYTES_TO_READ));
         } else if BUILD_FILE_NAMES.contains(&name.as_str()) {
             let content = String::from_utf8_lossy(&read_start(path, BUILD_FILE_BYTES_TO_READ)).into_owned();
             self.scan_linked_libraries(&content);
             self.scan_build_steps(&content);
+            self.hints.scan_build_file(relative_path, &content);
             if name == "cmakelists.txt" {
                 let switches = switches::cmake_switch_options(&content);
-                self.cmake_lists.push(CmakeLists { dir: path.with_file_name(""), switches });
+                let gpu_options_off = switches::cmake_gpu_options_off(&content);
+                self.cmake_lists.push(CmakeLists { dir: path.with_file_name(""), switches, gpu_options_off });
             }
         }
 
@@ -213,26 +247,43 @@ impl SourceSummary {
                 continue;
             };
 
-            if header.contains('/') {
-                self.mark_mentioned_submodules(header);
-            }
-            self.includes_python |= PYTHON_HEADERS.contains(&header);
-            if header.starts_with(CUDA_LIBRARY_INITIALS)
-                && let Some(library) = Library::by_header(header)
+            if let Some(patterns) = self.add_header(header)
+                && kernel_vendor.is_none()
+                && contains_any(source, patterns.kernel_keywords)
             {
-                self.add_cuda_library(library);
-            }
-
-            if let Some(patterns) =
-                VENDOR_PATTERNS.iter().find(|patterns| patterns.runtime_headers.contains(&header))
-            {
-                self.used_runtimes.insert(patterns.vendor);
-                if kernel_vendor.is_none() && contains_any(source, patterns.kernel_keywords) {
-                    kernel_vendor = Some(patterns.vendor);
-                }
+                kernel_vendor = Some(patterns.vendor);
             }
         }
         kernel_vendor
+    }
+
+    /// Cython names a header as in `cdef extern from "cuda.h"` or `cdef extern from "<cuda.h>"`.
+    fn scan_cython(&mut self, source: &str) {
+        for line in source.lines() {
+            if let Some(rest) = line.trim_start().strip_prefix("cdef extern from")
+                && let Some(header) = string_literals(rest).next()
+            {
+                self.add_header(header.trim_matches(['<', '>']));
+            }
+        }
+    }
+
+    /// Records what `header` needs. If it belongs to a GPU's runtime, returns that vendor's patterns.
+    fn add_header(&mut self, header: &str) -> Option<&'static VendorPatterns> {
+        if header.contains('/') {
+            self.mark_mentioned_submodules(header);
+        }
+        self.includes_python |= PYTHON_HEADERS.contains(&header);
+        self.hints.note_header(header);
+        if header.starts_with(CUDA_LIBRARY_INITIALS)
+            && let Some(library) = Library::by_header(header)
+        {
+            self.add_cuda_library(library);
+        }
+
+        let patterns = VENDOR_PATTERNS.iter().find(|patterns| patterns.runtime_headers.contains(&header))?;
+        self.used_runtimes.insert(patterns.vendor);
+        Some(patterns)
     }
 
     /// Records the GPU runtimes and CUDA libraries that a build file links.
@@ -249,6 +300,12 @@ impl SourceSummary {
                 let name = after_prefix.split(|c: char| !c.is_ascii_alphanumeric()).next();
                 self.add_linked_library(name.unwrap_or_default());
             }
+        }
+
+        for name in
+            build_file.lines().filter(|line| line.contains("REQUIRED")).filter_map(hints::found_package)
+        {
+            self.add_linked_library(&name.to_lowercase());
         }
 
         // It may also be a whole string, as in `libraries=["cublas"]`.
@@ -282,8 +339,9 @@ impl SourceSummary {
         }
     }
 
-    /// Records `link_name` if it is one of CUDA's libraries.
+    /// Records `link_name` if it is a library that gpuwheel can fetch.
     fn add_linked_library(&mut self, link_name: &str) {
+        self.hints.note_library(link_name);
         if link_name.starts_with(CUDA_LIBRARY_INITIALS)
             && let Some(library) = Library::by_link_name(link_name)
         {
@@ -328,7 +386,7 @@ fn parse_include(source: &[u8], keyword_start: usize) -> Option<&str> {
 }
 
 /// Skips hidden entries, and folders whose files do not go into the wheel. The root is never skipped.
-fn should_scan(entry: &DirEntry) -> bool {
+pub(super) fn should_scan(entry: &DirEntry) -> bool {
     if entry.depth() == 0 {
         return true;
     }
@@ -342,7 +400,8 @@ fn should_scan(entry: &DirEntry) -> bool {
     !SKIPPED_DIR_NAMES.contains(&name.as_str()) && !is_generated_dir(entry.path())
 }
 
-fn is_generated_dir(dir: &Path) -> bool {
+/// Whether `dir` is an environment or a build folder, whatever its name is.
+pub fn is_generated_dir(dir: &Path) -> bool {
     GENERATED_DIR_MARKERS.iter().any(|marker| dir.join(marker).exists())
 }
 

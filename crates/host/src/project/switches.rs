@@ -59,7 +59,6 @@ pub(super) fn switch_variables(setup_script: &str) -> BTreeMap<String, String> {
 
 /// Chooses a switch's value from the literals after its name, as in `getenv("USE_CUDA", "OFF") == "ON"`.
 fn value_for_yes<'a>(literals: &[&'a str]) -> &'a str {
-    let means_yes = |literal: &str| ["1", "true", "on", "yes"].contains(&literal.to_lowercase().as_str());
     if let Some(compared_value) = literals.iter().find(|literal| means_yes(literal)) {
         return compared_value;
     }
@@ -70,6 +69,10 @@ fn value_for_yes<'a>(literals: &[&'a str]) -> &'a str {
         Some("FALSE") => "TRUE",
         _ => "1",
     }
+}
+
+fn means_yes(literal: &str) -> bool {
+    ["1", "true", "on", "yes"].contains(&literal.to_lowercase().as_str())
 }
 
 /// Returns the variables that `setup.py` reads and whose names merely suggest that they turn a GPU build on.
@@ -100,22 +103,92 @@ pub(super) fn cmake_switch_options(cmake_script: &str) -> BTreeSet<String> {
         return BTreeSet::new();
     }
 
-    // After splitting at opening brackets, a piece ends with a command's name and the next one starts
-    // with that command's arguments.
     let code = strip_comments(cmake_script);
-    let pieces: Vec<_> = code.split('(').collect();
+    let names = cmake_options(&code).map(|(name, _)| name);
+    names.filter(|name| vendor_of_switch(name).is_some()).map(str::to_owned).collect()
+}
 
-    let mut options = BTreeSet::new();
-    for [before_bracket, after_bracket] in pieces.array_windows() {
-        if !before_bracket.trim_end().to_lowercase().ends_with("option") {
-            continue;
+/// Returns the options of a `CMakeLists.txt` that are off by default, and whose names suggest a GPU build.
+pub(super) fn cmake_gpu_options_off(cmake_script: &str) -> BTreeSet<String> {
+    let code = strip_comments(cmake_script);
+    let off = cmake_options(&code).filter(|(name, is_off)| *is_off && may_turn_gpu_on(name));
+    off.map(|(name, _)| name.to_owned()).collect()
+}
+
+/// Returns each option that `code` declares, and whether it is off by default.
+fn cmake_options(code: &str) -> impl Iterator<Item = (&str, bool)> {
+    code.match_indices('(').filter_map(|(bracket, _)| {
+        let command = code[..bracket].trim_end().rsplit(char::is_whitespace).next()?.to_lowercase();
+        if !command.ends_with("option") {
+            return None;
         }
-        let arguments = after_bracket.split(')').next().unwrap_or_default();
-        if let Some(name) = arguments.split_whitespace().next()
-            && vendor_of_switch(name).is_some()
-        {
-            options.insert(name.to_owned());
-        }
+        // The option's description may hold brackets, so the value is looked for after its closing quote.
+        let arguments = &code[bracket + 1..];
+        let name = arguments.split(|c: char| c.is_whitespace() || c == ')').find(|word| !word.is_empty())?;
+        let after_description = arguments.splitn(3, '"').nth(2).unwrap_or_default();
+        let value = after_description.split(')').next().unwrap_or_default().trim().to_uppercase();
+        Some((name, ["", "OFF", "FALSE", "NO", "0"].contains(&value.as_str())))
+    })
+}
+
+/// Whether `name` is a switch, or would be one if a vaguer word in it, such as `GPU`, stood for CUDA.
+fn may_turn_gpu_on(name: &str) -> bool {
+    let name = name.to_uppercase().replace('-', "_");
+    let with_cuda = name.replace("GPU", "CUDA").replace("CUBLAS", "CUDA");
+    with_cuda == "CUDA" || vendor_of_switch(&with_cuda).is_some()
+}
+
+/// A setting of the project's backend that may turn its GPU build on.
+#[derive(Clone, Debug, PartialEq)]
+pub struct BackendSwitch {
+    /// The switch's own name, such as `use_cuda`.
+    pub name: String,
+    pub key: String,
+    pub value: String,
+}
+
+impl BackendSwitch {
+    /// The vendor that its name shows. A name such as `use_gpu` shows none.
+    pub fn vendor(&self) -> Option<Vendor> {
+        vendor_of_switch(&format!("USE_{}", self.name.to_uppercase().replace('-', "_")))
+            .or_else(|| vendor_of_switch(&self.name.to_uppercase().replace('-', "_")))
     }
-    options
+}
+
+/// Returns the switches that a backend of the project's own reads from its `config_settings`.
+pub(super) fn own_backend_switches(code: &str) -> Vec<BackendSwitch> {
+    let mut switches = Vec::new();
+    for line in code.lines() {
+        // Some backends copy their settings into the fields of a class, such as `use_cuda: bool = False`.
+        let field = line.split_once(": bool = False").map(|(name, _)| name.trim());
+        let mut literals = string_literals(line);
+        let key = if line.contains("settings") { literals.find(|name| may_turn_gpu_on(name)) } else { None };
+        let Some(name) = key.or(field.filter(|name| may_turn_gpu_on(name))) else { continue };
+
+        let value = literals.find(|literal| means_yes(literal)).unwrap_or("true");
+        switches.push(BackendSwitch { name: name.to_owned(), key: name.to_owned(), value: value.to_owned() });
+    }
+    switches.dedup();
+    switches
+}
+
+/// Returns the switches in Meson's file of options that are off by default.
+pub(super) fn meson_switches(options_file: &str) -> Vec<BackendSwitch> {
+    let code = strip_comments(options_file).replace(char::is_whitespace, "");
+    let mut switches = Vec::new();
+    for declaration in code.split("option(").skip(1) {
+        let Some(name) = string_literals(declaration).next().filter(|name| may_turn_gpu_on(name)) else {
+            continue;
+        };
+        let value = if declaration.contains("value:false") {
+            "true"
+        } else if declaration.contains("value:'disabled'") {
+            "enabled"
+        } else {
+            continue;
+        };
+        let value = format!("-D{name}={value}");
+        switches.push(BackendSwitch { name: name.to_owned(), key: "setup-args".to_owned(), value });
+    }
+    switches
 }

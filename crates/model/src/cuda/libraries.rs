@@ -48,6 +48,14 @@ impl Library {
         libraries().iter().find(|library| library.headers.iter().any(|prefix| header.starts_with(prefix)))
     }
 
+    /// Finds the library that exports `function`. NVIDIA starts each name with the library's, as in `cublasSgemm`.
+    pub fn by_function(function: &str) -> Option<&'static Self> {
+        libraries().iter().find(|library| {
+            let rest = function.strip_prefix(&library.name);
+            !library.links.is_empty() && rest.is_some_and(|rest| rest.starts_with(char::is_uppercase))
+        })
+    }
+
     /// Finds the library that `-l` links to under this name.
     pub fn by_link_name(link_name: &str) -> Option<&'static Self> {
         libraries().iter().find(|library| library.links.iter().any(|known| known == link_name))

@@ -6,7 +6,10 @@ mod limits;
 use conda_gcc::CondaGcc;
 use gpuwheel_config::Setting;
 use gpuwheel_host::{
-    FoundBy, Installed, RejectedCandidate, apple::DeveloperTools, compiler::Compiler, torch::Torch,
+    FoundBy, Installed, RejectedCandidate,
+    apple::DeveloperTools,
+    compiler::{Compiler, CompilerFamily},
+    torch::Torch,
 };
 use gpuwheel_model::{Cause, Failure, Manylinux, Os, Result, text};
 pub(crate) use limits::{CompilerLimits, DEFAULT_CXX_STANDARD};
@@ -25,7 +28,9 @@ pub(crate) fn choose(
 ) -> Result<Compiler> {
     let cxx_standard = torch.and_then(|torch| torch.cxx_standard).unwrap_or(DEFAULT_CXX_STANDARD);
     let manylinux = requested_manylinux(builder)?;
-    let conda_gcc = CondaGcc::new(builder, limits.max_gcc, manylinux);
+    let gcc_limit = builder.gcc_limit().filter(|_| builder.os() == Os::Linux);
+    let max_gcc = limits.max_gcc.into_iter().chain(gcc_limit.map(|limit| limit.saturating_sub(1))).min();
+    let conda_gcc = CondaGcc::new(builder, max_gcc, manylinux);
     if builder.option_blocking(&conda_gcc.download).is_some() {
         // Some distributions patch their glibc to avoid the clash, so try it when there is no alternative.
         limits.first_clashing_glibc = None;
@@ -37,7 +42,9 @@ pub(crate) fn choose(
 
     let mut rejections = String::new();
     for compiler in candidates {
-        let Some(reason) = limits.reason_to_reject(compiler, cxx_standard) else {
+        let reason =
+            limits.reason_to_reject(compiler, cxx_standard).or_else(|| fix_against(compiler, gcc_limit?));
+        let Some(reason) = reason else {
             builder.record_origin("compiler", compiler.found_by.to_string());
             return Ok(compiler.clone());
         };
@@ -63,6 +70,13 @@ pub(crate) fn choose(
         Some(Installed::Compiler(compiler)) => Ok(compiler.clone()),
         _ => Ok(conda_gcc.predicted),
     }
+}
+
+/// Says that a fix rules `compiler` out, if it does. A compiler that the user named in a variable outranks the fix.
+fn fix_against(compiler: &Compiler, gcc_limit: u32) -> Option<String> {
+    let is_too_new = compiler.family == CompilerFamily::Gcc && compiler.version.major >= gcc_limit;
+    let is_named_by_user = matches!(compiler.found_by, FoundBy::Variable(_));
+    (is_too_new && !is_named_by_user).then(|| format!("a fix asks for a gcc older than {gcc_limit}"))
 }
 
 /// The installed compilers for the target platform, without those of any Xcode but the chosen one.

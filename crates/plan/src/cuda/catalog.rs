@@ -1,7 +1,10 @@
 //! The knowledge in `data/cuda.toml`: the CUDA releases that can be downloaded, and the drivers
 //! that run them.
 
-use std::{collections::BTreeSet, sync::LazyLock};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::LazyLock,
+};
 
 use camino::{Utf8Path, Utf8PathBuf};
 use gpuwheel_host::{
@@ -42,6 +45,7 @@ pub(super) struct Catalog {
     conda_packages_windows: Vec<String>,
     pub(super) standard_preprocessor_from: Version,
     pub(super) torch_includes: Vec<String>,
+    pub(super) moved_files: BTreeMap<String, String>,
     drivers: Vec<DriverBranch>,
     glibc_clashes: Vec<GlibcClash>,
     #[serde(rename = "release")]
@@ -71,6 +75,9 @@ pub(super) struct Release {
     pub(super) version: Version,
     #[serde(rename = "source")]
     registry: Registry,
+    /// Whether it is used only for a torch that was built with it, on request, or as a fix.
+    #[serde(default, rename = "superseded")]
+    pub(super) is_superseded: bool,
     /// The newest major version of gcc that it accepts.
     max_gcc: u32,
     /// The newest version of MSVC that it accepts.
@@ -92,6 +99,11 @@ pub(crate) fn can_download(version: Version) -> bool {
     CATALOG.releases.iter().any(|release| release.version == version)
 }
 
+/// Whether a fix can supply the toolkit's former header or library with this file name.
+pub fn is_moved_toolkit_file(name: &str) -> bool {
+    CATALOG.moved_files.contains_key(name)
+}
+
 /// The CUDA version of the torch to download for a wheel that was built with CUDA `major`.
 ///
 /// `default_cuda` is the version of the default index's torch, which is preferred.
@@ -99,7 +111,8 @@ pub(crate) fn torch_cuda_version(major: u32, default_cuda: Version) -> Version {
     if default_cuda.major == major {
         return default_cuda;
     }
-    let versions = CATALOG.releases.iter().map(|release| release.version);
+    let versions =
+        CATALOG.releases.iter().filter(|release| !release.is_superseded).map(|release| release.version);
     versions.filter(|version| version.major == major).min().unwrap_or(default_cuda)
 }
 

@@ -11,12 +11,12 @@ use gpuwheel_host::{
     torch::Torch,
 };
 use gpuwheel_model::{
-    Cause, Failure, Os, Result, Version,
+    Cause, Change, Failure, Os, Result, Version,
     cuda::{self, Library},
 };
 
 use super::catalog::CATALOG;
-use crate::{Download, DownloadKind, builder::PlanBuilder, cross};
+use crate::{Download, DownloadKind, View, builder::PlanBuilder, cross, env_changes::EnvChanges};
 
 /// Some layers, and the names of the CUDA libraries that they hold.
 struct AvailableLibraries {
@@ -58,6 +58,26 @@ pub(super) fn collect_layers(
     Ok(available.layers)
 }
 
+/// Tells a project where the libraries are that it failed without. cuDNN and NCCL are no part of a toolkit, so
+/// projects look for them through variables of their own.
+pub(super) fn point_at_fetched(builder: &PlanBuilder, view: &View, changes: &mut EnvChanges) {
+    let libraries = builder.fixes_of(|change| match change {
+        Change::CudaLibrary(name) => Library::by_name(name),
+        _ => None,
+    });
+    if !libraries.is_empty() {
+        changes.insert_before_user_entries("CMAKE_PREFIX_PATH", vec![view.dir.clone()]);
+    }
+    for library in libraries.iter().filter(|library| library.on_demand) {
+        for suffix in ["ROOT", "ROOT_DIR", "HOME", "PATH"] {
+            let name = format!("{}_{suffix}", library.name.to_uppercase());
+            if builder.user_variable(&name).is_none() {
+                changes.set(&name, &view.dir);
+            }
+        }
+    }
+}
+
 fn is_needed(builder: &PlanBuilder, library: &Library, toolkit: &Toolkit, torch: Option<&Torch>) -> bool {
     if library.linux_only && builder.os() != Os::Linux {
         return false;
@@ -71,7 +91,10 @@ fn is_needed(builder: &PlanBuilder, library: &Library, toolkit: &Toolkit, torch:
         torch.is_some() && builder.os() == Os::Windows && CATALOG.torch_includes.contains(name);
     // Projects take NVTX for granted, so every downloaded toolkit gets it.
     let completes_toolkit = name == "nvtx" && builder.cache.contains(&toolkit.root);
-    is_used_by_sources || is_used_by_torch || completes_toolkit || builder.learned_libraries.contains(name)
+    is_used_by_sources
+        || is_used_by_torch
+        || completes_toolkit
+        || builder.has_fix(&Change::CudaLibrary(name.clone()))
 }
 
 /// The libraries for a cross build: the toolkit's own for aarch64 if it has them, or else a

@@ -14,8 +14,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use camino::Utf8PathBuf;
 use catalog::CATALOG;
-pub use catalog::ptx_limit;
 pub(crate) use catalog::{can_download, torch_cuda_version};
+pub use catalog::{is_moved_toolkit_file, ptx_limit};
 use gpuwheel_config::Profile;
 use gpuwheel_host::{
     compiler::Compiler,
@@ -23,7 +23,7 @@ use gpuwheel_host::{
     python::Python,
 };
 use gpuwheel_model::{
-    Cause, Failure, Os, Result, Target, Vendor, Version,
+    Cause, Change, Failure, GpuQuery, Os, Result, Target, Vendor, Version,
     cuda::{ArchRequest, Sm, Suffix, versioned_variables},
     launcher::CudaLauncherConfig,
     text,
@@ -94,7 +94,34 @@ fn check_platform(builder: &PlanBuilder, python: &Python) -> Result<()> {
     Err(Failure::new(Cause::ToolkitNotFound, message, remedy))
 }
 
+/// The text of each file that a fix supplies in place of one of the toolkit's, by its path in the view.
+fn moved_files(builder: &PlanBuilder) -> BTreeMap<String, String> {
+    let files = builder.fixes_of(|change| {
+        let Change::MovedToolkitFile(name) = change else { return None };
+        let dir = if name.ends_with(".so") { "lib64" } else { "include" };
+        Some((format!("{dir}/{name}"), format!("{}\n", CATALOG.moved_files.get(name)?)))
+    });
+    files.into_iter().collect()
+}
+
 impl CudaToolchain {
+    /// The stand-ins that the view needs. There are none if this machine's own GPUs are the requested ones.
+    fn stand_ins(&self, builder: &PlanBuilder) -> BTreeSet<GpuQuery> {
+        let requested: BTreeSet<_> = self.archs.iter().map(|arch| arch.sm.number).collect();
+        let present =
+            builder.host.cuda.driver.iter().flat_map(|driver| &driver.gpus).map(|gpu| gpu.sm.number);
+        if requested == present.collect() {
+            return BTreeSet::new();
+        }
+        let mut queries = builder.answered_gpu_queries();
+        // torch is answered inside the backend's own process, and only Linux lets a library be put in front of the driver's.
+        queries.remove(&GpuQuery::Torch);
+        if builder.os() != Os::Linux || builder.is_cross() {
+            queries.retain(|query| *query == GpuQuery::NvidiaSmi);
+        }
+        queries
+    }
+
     /// The value of `TORCH_CUDA_ARCH_LIST`, such as `8.0;9.0+PTX`.
     ///
     /// torch's syntax has no `f` suffix and no PTX without a cubin. The launcher restores both.
@@ -177,10 +204,16 @@ impl Toolchain for CudaToolchain {
             supported: toolkit.archs.clone(),
             needs_standard_preprocessor: is_windows && toolkit.version >= CATALOG.standard_preprocessor_from,
         };
-        let cuda_view = CudaView { bin_dirs: toolkit.bin_dirs.clone(), layers: self.layers.clone() };
+        let cuda_view = CudaView {
+            bin_dirs: toolkit.bin_dirs.clone(),
+            layers: self.layers.clone(),
+            target_name: if builder.target_machine() == "aarch64" { "sbsa-linux" } else { "x86_64-linux" },
+            stand_ins: self.stand_ins(builder),
+        };
         let mut contents = ViewContents {
             cuda: Some((launch, cuda_view)),
             toolkit_stamp: toolkit.stamp.clone(),
+            files: moved_files(builder),
             ..ViewContents::default()
         };
 
@@ -193,6 +226,13 @@ impl Toolchain for CudaToolchain {
                 "-L{view}/lib64/stubs".to_owned(),
                 format!("-Wl,-rpath-link,{{view}}/lib64:{{view}}/{}", View::LINK_ONLY_DIR),
             ];
+            // With `--as-needed`, only the binaries that call the library get to depend on it.
+            contents.link_args.extend(builder.fixes_of(|change| match change {
+                Change::LinkLibrary(name) => {
+                    Some(format!("-Wl,--push-state,--as-needed,-l{name},--pop-state"))
+                }
+                _ => None,
+            }));
         }
         Ok(contents)
     }
@@ -216,6 +256,7 @@ impl Toolchain for CudaToolchain {
         changes.set("CUDAHOSTCXX", view.cxx_compiler_command());
         changes.set("TORCH_CUDA_ARCH_LIST", self.torch_arch_list());
         changes.set("CUDAARCHS", self.cmake_arch_list());
+        libraries::point_at_fetched(builder, view, &mut changes);
 
         if builder.os() == Os::Windows {
             for name in versioned_variables(self.toolkit.version) {

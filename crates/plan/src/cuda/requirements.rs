@@ -3,7 +3,7 @@
 use gpuwheel_config::Setting;
 use gpuwheel_host::{
     compiler::{Compiler, CompilerFamily},
-    cuda::Toolkit,
+    cuda::{PREFERRED_VARIABLE, Toolkit},
 };
 use gpuwheel_model::{
     Cause, Version,
@@ -22,6 +22,8 @@ use crate::{
 pub(super) struct ToolkitRequirements<'a> {
     /// The version in `--accelerator`.
     pub(super) requested_version: Option<Setting<Version>>,
+    /// A fix asks for a toolkit that is older than this.
+    limit: Option<Version>,
     /// The CUDA version that the project's torch was built with.
     pub(super) torch_built_with: Option<Version>,
     /// The newest CUDA version that the installed driver fully supports.
@@ -54,14 +56,22 @@ impl<'a> ToolkitRequirements<'a> {
             .cloned()
             .collect();
 
-        Self {
+        let requirements = Self {
             requested_version: builder.requested_toolkit_version(),
+            limit: None,
             torch_built_with: None,
             driver_cuda,
             archs,
             archs_origin: builder.origin("archs").to_owned(),
             msvc_compilers,
-        }
+        };
+        // A toolkit that the user put into CUDA_HOME outranks a fix.
+        let is_users_choice = |toolkit: &Toolkit| {
+            toolkit.found_by.is_variable(PREFERRED_VARIABLE)
+                && requirements.installed_toolkit_mismatch(toolkit).is_none()
+        };
+        let limit = if facts.toolkits.iter().any(is_users_choice) { None } else { builder.cuda_limit() };
+        Self { limit, ..requirements }
     }
 
     /// The version that the user asks for, or else the one that torch was built with.
@@ -86,6 +96,7 @@ impl<'a> ToolkitRequirements<'a> {
             Some(toolkit) => vec![toolkit.version],
             None => self
                 .usable_releases()
+                .filter(|release| !release.is_superseded)
                 .map(|release| release.version)
                 .filter(|version| self.driver_loads_cubins_of(*version))
                 .collect(),
@@ -139,6 +150,12 @@ impl<'a> ToolkitRequirements<'a> {
                 format!("it is CUDA {version}, and {} asks for {}", requested.origin, requested.value);
             return Some(Mismatch { cause: Cause::ToolkitMismatch, reason });
         }
+        if let Some(limit) = self.limit
+            && version >= limit
+        {
+            let reason = format!("it is CUDA {version}, and a fix asks for one older than {limit}");
+            return Some(Mismatch { cause: Cause::ToolkitMismatch, reason });
+        }
         if let Some(torch_built_with) = self.torch_built_with
             && torch_built_with.major != version.major
         {
@@ -171,7 +188,7 @@ impl<'a> ToolkitRequirements<'a> {
             let distance_from_torch = self.torch_built_with.map(|torch| version.minor.abs_diff(torch.minor));
             let is_older_than_torch = self.torch_built_with.is_some_and(|torch| version < torch);
             let version_if_too_new = if self.is_newer_than_driver(version) { Some(version) } else { None };
-            (lacks_msvc, distance_from_torch, is_older_than_torch, version_if_too_new)
+            (lacks_msvc, distance_from_torch, is_older_than_torch, release.is_superseded, version_if_too_new)
         })
     }
 }

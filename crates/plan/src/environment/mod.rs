@@ -2,6 +2,7 @@
 //!
 //! Each build system reads its own variables, so one decision is usually written to several of them.
 
+mod fixes;
 mod job_counts;
 mod switches;
 mod view_variables;
@@ -9,6 +10,7 @@ mod view_variables;
 use std::collections::BTreeMap;
 
 use camino::{Utf8Path, Utf8PathBuf};
+pub(crate) use fixes::cmake_presets;
 use gpuwheel_model::{Os, fingerprint, text};
 pub use job_counts::JOB_VARIABLES;
 

@@ -1,7 +1,7 @@
 //! Chooses the torch that a project compiles against: the user's installed one, or a private one that
 //! gpuwheel downloads into its cache.
 //!
-//! A *backend* here is the name of one of torch's builds, as uv's `--torch-backend` takes it. Examples are
+//! A *backend* here is the name of one of torch's builds, and of PyTorch's index for it. Examples are
 //! `cu128`, `rocm6.4` and `cpu`.
 
 mod default_index;
@@ -9,10 +9,10 @@ mod private;
 
 use gpuwheel_host::{project::vendor_of_switch, python::Python, torch::Torch};
 use gpuwheel_model::{
-    AcceleratorRequest, Cause, Failure, Os, Requirement, Result, Sibling, Target, Vendor, Version,
+    AcceleratorRequest, Cause, Failure, GpuQuery, Os, Requirement, Result, Sibling, Target, Vendor, Version,
     launcher::RewriteMode,
 };
-use pep440_rs::VersionSpecifiers;
+use pep440_rs::{VersionSpecifier, VersionSpecifiers};
 
 use crate::builder::PlanBuilder;
 
@@ -60,7 +60,12 @@ pub(crate) fn choose(
 
     let range = match &builder.settings.torch {
         Some(setting) => setting.value.clone(),
-        None => declared_range,
+        None => {
+            let limit = builder.torch_limit().map(|limit| [limit.major, limit.minor].map(u64::from));
+            let limit =
+                limit.map(|limit| VersionSpecifier::less_than_version(pep440_rs::Version::new(limit)));
+            declared_range.into_iter().chain(limit).collect()
+        }
     };
     let default_cuda = default_index::cuda_version(&range);
     let backend = backend_in_options(builder).unwrap_or_else(|| choose_backend(default_cuda));
@@ -108,7 +113,8 @@ pub(crate) fn gpus_to_report(builder: &PlanBuilder, targets: &[Target]) -> Vec<S
     let project = builder.project;
     let has_switch = builder.profile.is_known()
         || project.switch_variables.keys().any(|name| vendor_of_switch(name).is_some());
-    let relies_on_torch = builder.uses_torch() && project.asks_torch_for_gpus && !has_switch;
+    let is_fixed = builder.answered_gpu_queries().contains(&GpuQuery::Torch);
+    let relies_on_torch = builder.uses_torch() && (is_fixed || (project.asks_torch_for_gpus && !has_switch));
     if !relies_on_torch || builder.settings.rewrite == RewriteMode::Off {
         return Vec::new();
     }

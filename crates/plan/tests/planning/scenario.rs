@@ -170,7 +170,7 @@ impl Scenario {
             launcher_bypassed_by: None,
             lock: self.lock.as_ref(),
             siblings: &[],
-            learned_libraries: &[].into(),
+            fixes: &[],
         })
     }
 }

@@ -5,12 +5,16 @@
 use std::collections::BTreeMap;
 
 use camino::{Utf8Path, Utf8PathBuf};
-use gpuwheel_host::{Cache, CacheBucket};
-use gpuwheel_model::{Cause, Exit, Failure, Result, fingerprint, paths::real_path, size};
+use gpuwheel_host::{Cache, CacheBucket, project::Project};
+use gpuwheel_model::{Cause, Exit, Failure, Month, Result, fingerprint, paths::real_path, size};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    ProjectKind, ProjectSource, fragment::ExpectedHash, resolve_subdirectory, unpack::unpack_project,
+    ProjectKind, ProjectSource,
+    fragment::ExpectedHash,
+    private_tree::{Origin, PrivateTree},
+    resolve_subdirectory,
+    unpack::unpack_project,
 };
 use crate::{Provisioner, cache_entry::write_receipt, map_tool_failure, uv::PythonScript};
 
@@ -36,6 +40,8 @@ struct PylockPackage {
 struct Sdist {
     url: Option<String>,
     path: Option<Utf8PathBuf>,
+    #[serde(rename = "upload-time")]
+    upload_time: Option<toml::value::Datetime>,
     /// The file's digests, by the names of their algorithms.
     #[serde(default)]
     hashes: BTreeMap<String, Option<String>>,
@@ -52,61 +58,65 @@ impl Sdist {
 }
 
 impl Provisioner<'_> {
-    /// Returns the project's root folder. It is under `work_dir`, unless the source is a local folder.
+    /// Puts a private copy of the sources under `work_dir`.
     pub fn fetch_source(
         &self,
         source: &ProjectSource,
         kind: ProjectKind,
         work_dir: &Utf8Path,
-    ) -> Result<Utf8PathBuf> {
-        match self.fetch_project_dir(source, kind, work_dir) {
-            Ok(dir) => Ok(real_path(&dir).unwrap_or(dir)),
-            // A source that cannot be fetched is bad input, and not a problem with the toolchain.
-            Err(failure) => Err(map_tool_failure(failure, |failure| failure.with_exit(Exit::BadInput))),
-        }
+    ) -> Result<PrivateTree> {
+        // A source that cannot be fetched is bad input, and not a problem with the toolchain.
+        self.fetch_tree(source, kind, work_dir)
+            .map_err(|failure| map_tool_failure(failure, |failure| failure.with_exit(Exit::BadInput)))
     }
 
-    fn fetch_project_dir(
+    fn fetch_tree(
         &self,
         source: &ProjectSource,
         kind: ProjectKind,
         work_dir: &Utf8Path,
-    ) -> Result<Utf8PathBuf> {
-        let destination = work_dir.join("source");
-        let unpack = |archive: &Utf8Path, subdirectory: Option<&str>| {
-            unpack_project(archive, &destination, kind, subdirectory, self.cancel)
+    ) -> Result<PrivateTree> {
+        let dir = real_path(work_dir)?.join("source");
+        let unpack = |archive: Utf8PathBuf, subdirectory: Option<&str>| -> Result<PrivateTree> {
+            let root = unpack_project(&archive, &dir, kind, subdirectory, self.cancel)?;
+            Ok(PrivateTree::new(dir.clone(), root, Origin::Archive(archive)))
         };
 
         match source {
-            ProjectSource::Directory(dir) => Ok(dir.clone()),
+            ProjectSource::Directory(root) => self.copy_users_tree(root, &dir),
             ProjectSource::Git { url, revision, subdirectory } => {
-                self.clone_repository(url, revision.as_deref(), &destination)?;
-                resolve_subdirectory(destination, subdirectory.as_deref())
+                self.clone_repository(url, revision.as_deref(), &dir)?;
+                let mut root = resolve_subdirectory(dir.clone(), subdirectory.as_deref())?;
+                if matches!(kind, ProjectKind::Python) {
+                    root = Project::find_root(&root)?;
+                }
+                Ok(PrivateTree::new(dir.clone(), root, Origin::Clone(url.clone())))
             }
             ProjectSource::Archive(archive, fragment) => {
                 verify_hashes(&fragment.hashes, archive, archive.as_str())?;
-                unpack(archive, fragment.subdirectory.as_deref())
+                unpack(archive.clone(), fragment.subdirectory.as_deref())
             }
-            ProjectSource::ArchiveUrl(url, fragment) => {
-                let archive = self.download_archive(url, &fragment.hashes, work_dir)?;
-                unpack(&archive, fragment.subdirectory.as_deref())
-            }
+            ProjectSource::ArchiveUrl(url, fragment) => unpack(
+                self.download_archive(url, &fragment.hashes, work_dir)?,
+                fragment.subdirectory.as_deref(),
+            ),
             ProjectSource::Requirement(requirement) => {
-                let archive = self.fetch_sdist(requirement, work_dir)?;
-                unpack(&archive, None)
+                let sdist = self.find_sdist(requirement, work_dir)?;
+                let mut tree = unpack(self.fetch_sdist(&sdist, work_dir)?, None)?;
+                tree.published = sdist.upload_time.and_then(|time| time.to_string().parse::<Month>().ok());
+                Ok(tree)
             }
         }
     }
 
-    /// Returns the path of a verified copy of the sdist that `requirement` resolves to.
-    fn fetch_sdist(&self, requirement: &str, work_dir: &Utf8Path) -> Result<Utf8PathBuf> {
-        let sdist = self.find_sdist(requirement, work_dir)?;
+    /// Returns the path of a verified copy of `sdist`.
+    fn fetch_sdist(&self, sdist: &Sdist, work_dir: &Utf8Path) -> Result<Utf8PathBuf> {
         let hashes = sdist.expected_hashes();
-        if let Some(url) = sdist.url {
-            return self.download_archive(&url, &hashes, work_dir);
+        if let Some(url) = &sdist.url {
+            return self.download_archive(url, &hashes, work_dir);
         }
 
-        let path = work_dir.join(sdist.path.unwrap_or_default());
+        let path = work_dir.join(sdist.path.clone().unwrap_or_default());
         verify_hashes(&hashes, &path, path.as_str())?;
         Ok(path)
     }
@@ -152,13 +162,10 @@ impl Provisioner<'_> {
             args.push("--refresh");
         }
         let goal = format!("find a source package for `{requirement}` (there is no such folder either)");
-        self.run_uv(&goal, &args, &[])?;
+        self.run_uv(&goal, &args, &[]).map_err(|failure| with_cause_of_no_sdist(failure, requirement))?;
 
         let pylock: Pylock = toml::from_str(&fs_err::read_to_string(output)?)?;
-        pylock.packages.into_iter().find_map(|package| package.sdist).ok_or_else(|| {
-            let message = format!("`{requirement}` has no source package");
-            Failure::new(Cause::BadInput, message, "Build it from its git URL.")
-        })
+        pylock.packages.into_iter().find_map(|package| package.sdist).ok_or_else(|| no_sdist(requirement))
     }
 
     /// Downloads `url`, verifies it against `hashes`, and returns the file's path.
@@ -187,7 +194,12 @@ impl Provisioner<'_> {
         let archive = dir.join("archive");
         let args = [archive.as_str(), &MAX_DOWNLOAD_BYTES.to_string()];
         // The URL may hold credentials, so it is not put on the command line.
-        self.run_script(&format!("download {url}"), &DOWNLOAD_SCRIPT, &args, &[("GPUWHEEL_URL", url)])?;
+        self.run_script(
+            &format!("download {url}"),
+            &DOWNLOAD_SCRIPT,
+            &args,
+            &[("GPUWHEEL_URL", url.to_owned())],
+        )?;
 
         verify_hashes(hashes, &archive, url)?;
         Ok(archive)
@@ -205,6 +217,27 @@ impl Provisioner<'_> {
             return Err(Failure::new(Cause::DownloadFailed, message, "Run without --offline."));
         }
         Ok(())
+    }
+}
+
+fn no_sdist(requirement: &str) -> Failure {
+    Failure::new(
+        Cause::BadInput,
+        format!("`{requirement}` is published only as wheels, with no sdist to build from"),
+        "Install one of those wheels, or build the project's repository: `gpuwheel build-wheel git+URL@TAG`.",
+    )
+}
+
+/// Replaces uv's general complaint if the package exists, but has no sdist or none for this Python.
+fn with_cause_of_no_sdist(failure: Failure, requirement: &str) -> Failure {
+    // uv wraps its lines at any space.
+    let output = failure.message.split_whitespace().collect::<Vec<_>>().join(" ");
+    if output.contains("no source distribution") || output.contains("no usable source") {
+        no_sdist(requirement)
+    } else if output.contains("current Python version") {
+        Failure { remedy: "Name a Python that the package supports with --python.".to_owned(), ..failure }
+    } else {
+        failure
     }
 }
 

@@ -30,6 +30,20 @@ impl Provisioner<'_> {
         run_in_clone(&["submodule", "update", "--quiet", "--init", "--recursive"])
     }
 
+    /// Undoes every change in the clone of `url` at `dir`, and in its submodules.
+    pub(super) fn reset_clone(&self, url: &str, dir: &Utf8Path) -> Result<()> {
+        for command in [["reset", "--quiet", "--hard"], ["clean", "--quiet", "-ffdx"]] {
+            for prefix in [&[][..], &["submodule", "--quiet", "foreach", "--recursive", "git"]] {
+                self.run_git(
+                    "restore the sources",
+                    url,
+                    &[&["-C", dir.as_str()], prefix, &command].concat(),
+                )?;
+            }
+        }
+        Ok(())
+    }
+
     /// Returns the commits that a branch or tag points to now. An abbreviated commit id gives none.
     pub(super) fn list_remote_commits(&self, url: &str, revision: Option<&str>) -> Result<Vec<String>> {
         let output = self.log.tail(self.cancel)?;

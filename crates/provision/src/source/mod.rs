@@ -4,6 +4,8 @@ mod fetch;
 mod fragment;
 mod git;
 mod identity;
+mod patch;
+mod private_tree;
 mod unpack;
 
 use camino::{Utf8Path, Utf8PathBuf};
@@ -14,7 +16,7 @@ use gpuwheel_model::{
     text,
 };
 
-pub use self::{fragment::UrlFragment, identity::SourceIdentity};
+pub use self::{fragment::UrlFragment, identity::SourceIdentity, patch::Patch, private_tree::PrivateTree};
 
 const ARCHIVE_EXTENSIONS: [&str; 4] = [".tar.gz", ".tgz", ".tar", ".zip"];
 

@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::anyhow;
 use camino::{Utf8Path, Utf8PathBuf};
-use gpuwheel_host::list_dir;
+use gpuwheel_host::{list_dir, project::Project};
 use gpuwheel_model::{Cause, Failure, Result, size};
 use gpuwheel_process::Cancel;
 use walkdir::WalkDir;
@@ -38,12 +38,22 @@ pub(super) fn unpack_project(
     extract(archive, destination, cancel)?;
     match find_source_root(destination, kind, subdirectory) {
         Some(root) => resolve_subdirectory(root, subdirectory),
+        None if matches!(kind, ProjectKind::Python) => {
+            // An archive of a whole repository wraps it in one folder, and may keep the Python project further down.
+            let top = if let [wrapper] = &list_dir(destination)[..] {
+                wrapper.clone()
+            } else {
+                destination.to_owned()
+            };
+            let root = Project::find_root(&top)?;
+            if kind.is_project_root(&root) { Ok(root) } else { Err(kind.not_found_in(archive)) }
+        }
         None => Err(kind.not_found_in(archive)),
     }
 }
 
 /// Extracts `archive`, whose format is recognised from its first bytes.
-fn extract(archive: &Utf8Path, destination: &Utf8Path, cancel: &Cancel) -> Result<()> {
+pub(super) fn extract(archive: &Utf8Path, destination: &Utf8Path, cancel: &Cancel) -> Result<()> {
     fs_err::create_dir_all(destination)?;
     let mut file = BufReader::new(fs_err::File::open(archive)?);
 
@@ -98,12 +108,12 @@ fn find_source_root(
 }
 
 /// Fails if too much has been unpacked, or if the run has been cancelled.
-fn check_limits(file_count: usize, total_bytes: u64, cancel: &Cancel) -> Result<()> {
+pub(super) fn check_limits(file_count: usize, total_bytes: u64, cancel: &Cancel) -> Result<()> {
     if file_count > MAX_FILES {
         return Err(invalid_archive(format!("it holds more than {MAX_FILES} files")));
     }
     if total_bytes > MAX_UNPACKED_BYTES {
-        return Err(invalid_archive(format!("it unpacks to more than {}", size::human(MAX_UNPACKED_BYTES))));
+        return Err(invalid_archive(format!("its files take more than {}", size::human(MAX_UNPACKED_BYTES))));
     }
     cancel.check()
 }

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use camino::{Utf8Path, Utf8PathBuf};
+use camino::Utf8PathBuf;
 use gpuwheel_host::{CacheBucket, list_dir};
 use gpuwheel_model::{Cause, Failure, Result, fingerprint, launcher::Program};
+use gpuwheel_plan::View;
 
 use crate::{Provisioner, map_tool_failure};
 
@@ -16,11 +17,10 @@ const DRIVER_HEADERS: [&str; 5] = ["cuda.h", "cudaEGL.h", "cudaGL.h", "cudaProfi
 const STREAM_SUFFIXES: [&str; 3] = ["", "_ptds", "_ptsz"];
 
 impl Provisioner<'_> {
-    /// Compiles a stub `libcuda` with every driver function that the headers in `include_dir` declare.
-    #[cfg_attr(windows, expect(dead_code))]
-    pub(super) fn compile_libcuda_stub(&self, include_dir: &Utf8Path, cc: &Program) -> Result<Utf8PathBuf> {
+    /// Compiles a stub with every driver function that the view's headers declare.
+    pub(super) fn compile_driver_stub_named(&self, soname: &str, view: &View) -> Result<Utf8PathBuf> {
         let mut functions = BTreeSet::new();
-        for header in list_dir(include_dir) {
+        for header in list_dir(view.path("include")) {
             if !header.file_name().is_some_and(|name| DRIVER_HEADERS.contains(&name)) {
                 continue;
             }
@@ -28,7 +28,7 @@ impl Provisioner<'_> {
                 functions.extend(STREAM_SUFFIXES.map(|suffix| format!("{function}{suffix}")));
             }
         }
-        self.compile_stub_library("libcuda.so.1", &functions, cc)
+        self.compile_stub_library(soname, &functions, &view.launcher.cc)
     }
 
     /// Compiles a shared library with this `soname`, in which each of `functions` only returns an error.

@@ -6,6 +6,7 @@
 mod driver_stub;
 #[cfg(windows)]
 mod import_library;
+mod stand_ins;
 #[cfg(unix)]
 mod unix;
 #[cfg(windows)]
@@ -86,6 +87,7 @@ impl Provisioner<'_> {
                 && let Some(cuda_launch) = &view.launcher.cuda
             {
                 self.add_cuda_toolkit(view, cuda, &cuda_launch.nvcc)?;
+                self.add_stand_ins(view, cuda, launcher)?;
                 if view.is_reproducible && cfg!(unix) {
                     self.add_nvcc_phase_launchers(view, launcher)?;
                 }

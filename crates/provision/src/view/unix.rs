@@ -39,10 +39,15 @@ impl Provisioner<'_> {
             self.add_layer(layer, &include_dir, &lib_dir)?;
         }
         write_nvcc_profile(view)?;
+        // NVIDIA's installer really puts the files here, and Meson and many scripts look nowhere else.
+        link_headers_and_libraries(view, &format!("targets/{}", cuda.target_name))?;
+        if include_dir.join("cupti.h").exists() && !view.dir.join("extras").exists() {
+            link_headers_and_libraries(view, "extras/CUPTI")?;
+        }
 
         let driver_stub = stubs_dir.join("libcuda.so");
         if !driver_stub.exists() {
-            symlink(self.compile_libcuda_stub(&include_dir, &view.launcher.cc)?, &driver_stub)?;
+            symlink(self.compile_driver_stub_named("libcuda.so.1", view)?, &driver_stub)?;
         }
         symlink(driver_stub, link_only_dir.join("libcuda.so.1"))?;
         Ok(())
@@ -88,6 +93,16 @@ impl Provisioner<'_> {
     pub(super) fn create_link(&self, target: &Utf8Path, link: &Utf8Path) -> Result<()> {
         Ok(symlink(target, link)?)
     }
+}
+
+/// Makes the view's headers and libraries appear in its folder `relative` too, which is two levels down.
+fn link_headers_and_libraries(view: &View, relative: &str) -> Result<()> {
+    let dir = view.path(relative);
+    fs_err::create_dir_all(&dir)?;
+    for (name, target) in [("include", "../../include"), ("lib", "../../lib64"), ("lib64", "../../lib64")] {
+        symlink(target, dir.join(name))?;
+    }
+    Ok(())
 }
 
 /// Writes `nvcc.profile`. The view's headers must be in place by now.

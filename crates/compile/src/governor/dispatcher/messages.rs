@@ -130,6 +130,7 @@ impl Dispatcher {
         let mut status = self.status.lock();
         if job.is_source_compile() {
             status.finished += 1;
+            status.compile_kinds.entry(job.command_kind.clone()).and_modify(|kind| kind.compiled += 1);
         }
         for change in &job.changes {
             *status.changes.entry(change.clone()).or_default() += 1;

@@ -19,7 +19,7 @@ use gpuwheel_schedule::{Action, JobId, MemorySample, Policy};
 
 use self::client::{Client, JobState, RunningCompile};
 use super::{
-    AbortReason, CompileAttempt, Event, GovernorConfig, GovernorReport, SharedStatus, Timeline,
+    AbortReason, CompileAttempt, CompileKind, Event, GovernorConfig, GovernorReport, SharedStatus, Timeline,
     debounce::Debounce, job_name::stable_job_name, process_sampler::ProcessSampler,
     reservations::Reservations,
 };
@@ -30,6 +30,8 @@ use crate::{
 
 /// The longest that the loop waits for an event.
 const MAX_WAIT_SECONDS: f64 = 1.0;
+/// Once the build has failed, a running compile gets this long to finish and so to reach the object cache.
+const GRACE_SECONDS: f64 = 5.0;
 
 /// The state of the governor's thread.
 pub(super) struct Dispatcher {
@@ -46,6 +48,8 @@ pub(super) struct Dispatcher {
     other_bytes: u64,
     /// The name of the last job that failed. It is the reason given when waiting jobs are cancelled.
     last_failed_job: Option<String>,
+    /// The compiles that were running when the build failed, each with the time at which it is stopped.
+    doomed_jobs: BTreeMap<JobId, f64>,
 }
 
 impl Dispatcher {
@@ -65,6 +69,7 @@ impl Dispatcher {
             timeline: Timeline::default(),
             other_bytes: 0,
             last_failed_job: None,
+            doomed_jobs: BTreeMap::new(),
         }
     }
 
@@ -72,6 +77,7 @@ impl Dispatcher {
     pub(super) fn run(mut self, events: &Receiver<Event>) -> GovernorReport {
         let mut next_measurement_at = 0.0;
         loop {
+            self.stop_doomed_jobs();
             self.start_cache_lookups();
             let has_pending_lookups = self.count_running_lookups() > 0;
             let delay_left = self.debounce.seconds_left(self.now(), has_pending_lookups);
@@ -139,6 +145,13 @@ impl Dispatcher {
         }
         let name = stable_job_name(&job, &self.config.project_root);
         let is_source_compile = job.is_source_compile();
+        if is_source_compile {
+            let kind =
+                CompileKind { example: name.clone(), has_device_code: job.device.is_some(), compiled: 0 };
+            let mut status = self.status.lock();
+            status.compile_kinds.entry(job.command_kind.clone()).or_insert(kind);
+            status.first_object = status.first_object.take().or(job.output.clone());
+        }
         self.clients.insert(id, Client::new(stream, job, name));
         self.update_peak_pending_sources();
 
@@ -239,15 +252,30 @@ impl Dispatcher {
         }
     }
 
-    /// Cancels every job that has not started, provided that a compile has failed.
+    /// If a compile has failed, cancels every job that has not started, and limits the time of the others.
     fn cancel_waiting_jobs(&mut self) {
         let Some(failed_job) = self.last_failed_job.take() else { return };
         let now = self.now();
         for (id, client) in &mut self.clients {
-            if !matches!(client.state, JobState::Running(_) | JobState::Done) {
+            if matches!(client.state, JobState::Running(_)) {
+                self.doomed_jobs.entry(*id).or_insert(now + GRACE_SECONDS);
+            } else if !matches!(client.state, JobState::Done) {
                 client.state = JobState::Done;
                 client.send(&GovernorMessage::Cancel { reason: format!("{failed_job} failed") });
                 self.policy.withdraw(*id, now);
+            }
+        }
+    }
+
+    fn stop_doomed_jobs(&mut self) {
+        let now = self.now();
+        let overdue: Vec<_> = self.doomed_jobs.extract_if(.., |_, stop_at| *stop_at <= now).collect();
+        for (id, _) in overdue {
+            if let Some(client) =
+                self.clients.get(&id).filter(|client| !matches!(client.state, JobState::Done))
+            {
+                client.disconnect();
+                self.remove_client(id);
             }
         }
     }

@@ -139,7 +139,7 @@ impl BuildResources {
         self.add_path(dir, Access::Write)
     }
 
-    /// Adds what the settings name for the build to read: local mirrors, the lock file and extra wheels.
+    /// Adds what the settings name for the build to read: local mirrors, the lock file, patches and extra wheels.
     fn add_input_paths(&mut self, settings: &Settings) -> Result<()> {
         let mut inputs = Vec::new();
         if let Some(index) = &settings.torch_index {
@@ -151,6 +151,7 @@ impl BuildResources {
         if let Some(lock_file) = &settings.lock_file {
             inputs.push(lock_file);
         }
+        inputs.extend(settings.patches.iter().map(Utf8PathBuf::as_path));
         inputs.extend(settings.with_wheels.iter().filter_map(|pattern| pattern.parent()));
 
         for path in inputs {

@@ -1,0 +1,136 @@
+//! Fixes for sources that are older than their tools.
+
+use gpuwheel_model::{Cause, Change, Month, Version};
+use gpuwheel_plan::older_tools;
+
+use super::{
+    candidate::{Candidate, FailedAttempt},
+    compile_errors::undeclared_names,
+};
+
+/// This CUDA removed much, and brought a new major version of Thrust and CUB.
+const CUDA_13: Version = Version::new(13, 0);
+/// From this version on, the default index's torch is built with CUDA 13.
+const FIRST_TORCH_WITH_CUDA_13: Version = Version::new(2, 11);
+/// The torch before this one is the last to have most of what old extensions use.
+const TORCH_AFTER_REMOVALS: Version = Version::new(2, 6);
+
+/// How the names in CUDA's runtime, driver and libraries begin.
+const CUDA_NAME_PREFIXES: [&str; 14] = [
+    "cuda",
+    "CUDA_",
+    "CU_",
+    "cublas",
+    "CUBLAS_",
+    "cufft",
+    "CUFFT_",
+    "cusparse",
+    "CUSPARSE_",
+    "cusolver",
+    "npp",
+    "nvjpeg",
+    "thrust::",
+    "cub::",
+];
+
+/// Words in an error, and the build requirement that they point to.
+const PACKAGE_WORDS: [(&str, &[&str]); 6] = [
+    ("cython", &["Error compiling Cython", ".pyx:", ".pxd:", "Cython.", "__pyx_"]),
+    ("numpy", &["PyArray_", "NPY_", "module 'numpy'"]),
+    ("setuptools", &["setuptools", "distutils"]),
+    ("scikit-build-core", &["scikit-build-core", "scikit_build_core", "tool.scikit-build"]),
+    ("pybind11", &["pybind11"]),
+    ("nanobind", &["nanobind"]),
+];
+/// For these, older versions are tried even if the project's age is unknown. Their errors come within seconds.
+const QUICK_TO_TRY: [&str; 3] = ["cython", "numpy", "setuptools"];
+
+/// A known cure, together with what it cannot work without.
+pub(super) fn with_companions(attempt: &FailedAttempt, change: &Change) -> Candidate {
+    let needs_cuda_12_torch = *change == Change::CudaBelow(CUDA_13)
+        && attempt.plan.torch.as_ref().and_then(|torch| torch.cuda).is_some_and(|cuda| cuda >= CUDA_13);
+    if needs_cuda_12_torch {
+        // The toolkit follows torch, so the torch is what has to change.
+        return Candidate::cure([Change::TorchBelow(FIRST_TORCH_WITH_CUDA_13)]);
+    }
+    Candidate::cure([change.clone()])
+}
+
+/// Older tools that may cure an error for which no cure is known.
+pub(super) fn guesses(attempt: &FailedAttempt) -> Vec<Candidate> {
+    let may_be_about_age = matches!(
+        attempt.failure.cause,
+        Cause::BuildFailed
+            | Cause::TorchMismatch
+            | Cause::CxxStandard
+            | Cause::OutdatedProject
+            | Cause::MissingHeader
+    );
+    if !attempt.failure.clues.is_from_backend || !may_be_about_age || !attempt.failure.clues.cures.is_empty()
+    {
+        return Vec::new();
+    }
+
+    let released = attempt.workspace.release_month();
+    let mut changes = older_packages(attempt, released);
+    if attempt.is_compile_error() {
+        changes.extend(older_compile_tools(attempt, released));
+    }
+    let as_guess = |change| Candidate::guess(with_companions(attempt, &change).changes);
+    changes.into_iter().map(as_guess).collect()
+}
+
+fn older_packages(attempt: &FailedAttempt, released: Option<Month>) -> Vec<Change> {
+    let text = attempt.text();
+    let is_script_error = !attempt.is_compile_error() && attempt.failure.cause == Cause::BuildFailed;
+    let mut limits = Vec::new();
+    for (package, words) in PACKAGE_WORDS {
+        if !attempt.plan.build_requires.iter().any(|requirement| requirement.name() == package) {
+            continue;
+        }
+        let is_named = words.iter().any(|word| text.contains(word));
+        // setuptools runs all of `setup.py`, so it may be behind an error that does not name it.
+        let is_suspect =
+            is_named || (package == "setuptools" && is_script_error && !text.contains("CMake Error"));
+        if is_suspect && released.is_some() {
+            limits.extend(older_tools::package_limits(package, released));
+        }
+        if is_named && QUICK_TO_TRY.contains(&package) {
+            limits.extend(older_tools::package_limits(package, None));
+        }
+    }
+    if text.contains("CMake Error") && released.is_some() {
+        limits.extend(older_tools::package_limits("cmake", released));
+    }
+    limits.into_iter().map(Change::BuildRequirement).collect()
+}
+
+fn older_compile_tools(attempt: &FailedAttempt, released: Option<Month>) -> Vec<Change> {
+    let FailedAttempt { workspace, plan, failure } = attempt;
+    let text = attempt.text();
+    let header = failure.clues.missing_name.as_deref().unwrap_or_default();
+    let is_cuda_header =
+        ["thrust/", "cub/", "cuda", "sm_", "crt/"].iter().any(|prefix| header.starts_with(prefix));
+    let lacks_cuda_name = is_cuda_header
+        || undeclared_names(&text)
+            .iter()
+            .any(|name| CUDA_NAME_PREFIXES.iter().any(|prefix| name.starts_with(prefix)));
+    // No older tool brings a header of some other library.
+    if failure.cause == Cause::MissingHeader && !is_cuda_header {
+        return Vec::new();
+    }
+
+    let mut changes = Vec::new();
+    if lacks_cuda_name {
+        changes.push(Change::CudaBelow(CUDA_13));
+    }
+    if plan.torch.is_some() {
+        let limit = released.and_then(|month| older_tools::torch_limit(month, plan));
+        let without_date = (failure.cause == Cause::TorchMismatch).then_some(TORCH_AFTER_REMOVALS);
+        changes.extend(limit.or(without_date).map(Change::TorchBelow));
+    } else if let Some(month) = released {
+        changes.extend(workspace.cuda_of(month));
+    }
+    changes.extend(released.and_then(older_tools::gcc_limit).map(Change::GccBelow));
+    changes
+}

@@ -1,0 +1,73 @@
+//! Sets the variables and backend settings that fixes ask for, wherever the user has set none.
+
+use gpuwheel_model::{Change, Os, text};
+
+use super::Environment;
+use crate::{View, builder::PlanBuilder, dependencies::DependencyDirs, toolchain::Toolchain};
+
+impl Environment {
+    pub(crate) fn apply_fixes(&mut self, builder: &PlanBuilder) {
+        for fix in builder.fixes {
+            match &fix.change {
+                Change::Variable { name, value } if builder.user_variable(name).is_none() => {
+                    self.set(name, value)
+                }
+                Change::ConfigSetting { key, value } => {
+                    let values = self.config_settings.entry(key.clone()).or_default();
+                    // Meson's options all go under one key, and there only the user's value for the same option wins.
+                    let is_set = match value.split_once('=') {
+                        Some((option, _)) => values.iter().any(|own| own.starts_with(&format!("{option}="))),
+                        None => !values.is_empty(),
+                    };
+                    if !is_set {
+                        values.push(value.clone());
+                    }
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// Lets every build system find the fetched dependencies.
+    pub(crate) fn add_dependencies(&mut self, builder: &mut PlanBuilder, dirs: &DependencyDirs) {
+        if let Some(root) = &dirs.conda_root {
+            self.add_install_prefix(builder, root);
+        }
+        let include_variable = if self.os == Os::Windows { "INCLUDE" } else { "CPATH" };
+        for (name, dirs) in
+            [(include_variable, &dirs.include_dirs), ("CMAKE_PREFIX_PATH", &dirs.cmake_prefixes)]
+        {
+            if !dirs.is_empty() {
+                self.prepend(builder, name, dirs.clone());
+                builder.variable_overrides.set(name, &self.variables[name]);
+            }
+        }
+    }
+
+    /// Has CMake read the view's file of options, if it has one.
+    pub(crate) fn use_cmake_presets(&mut self, view: &View) {
+        if view.files.contains_key(View::CMAKE_PRESETS) {
+            self.set("CMAKE_TOOLCHAIN_FILE", self.os.with_forward_slashes(view.path(View::CMAKE_PRESETS)));
+        }
+    }
+}
+
+/// The text of a CMake file that sets the options that fixes name.
+///
+/// Many build scripts ignore `CMAKE_ARGS`, but CMake itself reads the file that `CMAKE_TOOLCHAIN_FILE` names.
+/// A `-D` on CMake's command line still outranks it.
+pub(crate) fn cmake_presets(builder: &PlanBuilder, toolchain: &dyn Toolchain) -> Option<String> {
+    let user_args = builder.user_variable("CMAKE_ARGS").unwrap_or_default();
+    let mut lines = builder.fixes_of(|change| match change {
+        Change::CmakeOption(name) if !user_args.contains(name.as_str()) => {
+            Some(format!("set([[{name}]] ON CACHE BOOL \"\")\n"))
+        }
+        _ => None,
+    });
+    if builder.has_fix(&Change::CmakeArchitectures) {
+        let definitions = toolchain.cmake_definitions().into_iter();
+        lines.extend(definitions.map(|(name, value)| format!("set({name} [[{value}]] CACHE STRING \"\")\n")));
+    }
+    let has_own_file = builder.user_variable("CMAKE_TOOLCHAIN_FILE").is_some() || builder.is_cross();
+    if lines.is_empty() || has_own_file { None } else { Some(text::join(lines, "")) }
+}
