@@ -75,6 +75,9 @@ fn rewrite(prepared: &PreparedBuild, raw: &RawWheel, scratch: &Utf8Path) -> Resu
 
     let Repair { input, mut changes } = plan_repair(prepared, &raw.path, &inspection, scratch)?;
     changes.requirements.extend(numpy_limit(prepared));
+    changes
+        .requirements
+        .extend(prepared.run_time_dependencies().filter_map(|dependency| dependency.pypi.clone()));
     changes.uses_march_native = inspection.march_native_code.is_some();
     // The repair chooses a platform tag, but `--platform-tag` outranks it.
     let mut renaming = version::final_renaming(prepared, &raw.path)?;

@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use camino::Utf8Path;
 use gpuwheel_config::Settings;
 use gpuwheel_host::{Env, project::Project};
-use gpuwheel_model::{LibraryNames, Manylinux, Result, paths::tool_safe_temp_dir};
+use gpuwheel_model::{
+    Change, LibraryNames, Manylinux, Result, dependencies::Dependency, paths::tool_safe_temp_dir,
+};
 use gpuwheel_plan::Plan;
 use gpuwheel_wheel::Inspection;
 
@@ -52,6 +54,19 @@ impl<'a> PreparedBuild<'a> {
 
     /// The libraries that the wheel's users install themselves.
     pub(crate) fn excluded_libraries(&self) -> LibraryNames {
-        self.settings.excluded_libraries(&self.project.name)
+        let mut libraries = self.settings.excluded_libraries(&self.project.name);
+        libraries
+            .0
+            .extend(self.run_time_dependencies().flat_map(|dependency| dependency.run_time_links.clone()));
+        libraries
+    }
+
+    /// The Python packages that fixes fetched, and whose libraries the wheel needs when it runs.
+    pub(crate) fn run_time_dependencies(&self) -> impl Iterator<Item = &'static Dependency> {
+        let fetched = self.workspace.fixes().iter().filter_map(|fix| match &fix.change {
+            Change::Dependency(name) => Dependency::by_name(name),
+            _ => None,
+        });
+        fetched.filter(|dependency| !dependency.run_time_links.is_empty())
     }
 }

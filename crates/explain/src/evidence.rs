@@ -24,7 +24,7 @@ const LINES_AFTER_A_MESSAGE: [&str; 14] = [
     "gpuwheel: ",
     "Call Stack (",
     "-- ",
-    "$ ",
+    "$ /",
     "##[",
 ];
 /// A message with one of these words, in lower case, tells its reader what to do.

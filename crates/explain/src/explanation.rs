@@ -11,7 +11,7 @@ pub struct Explanation {
     pub evidence: Vec<String>,
     /// Advice for the user. Some failures have a remedy although they have no `cause`.
     pub remedy: Option<&'static str>,
-    /// The name of the header, library, Python module or source file that is missing.
+    /// The name of the header, library or Python module that is missing.
     pub missing: Option<String>,
     /// The changes to the build that are known to cure this error, with the likeliest first.
     pub cures: &'static [Change],

@@ -80,15 +80,7 @@ impl Rule {
 
     /// Returns whether the name that the rule's phrase captures is the name of something missing.
     pub(crate) fn captures_missing_name(&self) -> bool {
-        matches!(
-            self.cause,
-            Some(
-                Cause::MissingHeader
-                    | Cause::MissingLibrary
-                    | Cause::BuildIsolation
-                    | Cause::IncompleteSource
-            )
-        )
+        matches!(self.cause, Some(Cause::MissingHeader | Cause::MissingLibrary | Cause::BuildIsolation))
     }
 
     pub(crate) fn case_matching(&self) -> CaseMatching {

@@ -17,6 +17,8 @@ pub struct Dependency {
     pub conda: Vec<String>,
     #[serde(default)]
     pub include_dirs: Vec<String>,
+    #[serde(default)]
+    pub run_time_links: Vec<String>,
     pub cmake_prefix: Option<String>,
     #[serde(default)]
     pub headers: Vec<String>,

@@ -150,7 +150,7 @@ pub struct Failure {
 /// What the output of a failed build suggests about a fix.
 #[derive(Clone, Debug, Default)]
 pub struct Clues {
-    /// The header, library, Python module or source file that is missing.
+    /// The header, library or Python module that is missing.
     pub missing_name: Option<String>,
     /// The changes that are known to cure such an error, with the likeliest first.
     pub cures: Vec<Change>,

@@ -35,10 +35,18 @@ pub enum Change {
     Compile(CompileFix),
     /// Link this library, such as `nvjpeg`, into the binaries that call it.
     LinkLibrary(String),
+    /// Link this CUDA library's shared form wherever the project asks for the static one, which NVIDIA's packages lack.
+    SharedForStatic(String),
+    /// First build this library with the project's `CMakeLists.txt`, because its build script only links it.
+    OwnCmakeLibrary(String),
+    /// Let setuptools skip an extension that it takes to be up to date, which gpuwheel otherwise forbids.
+    TrustSetuptools,
     /// Give the view a file under this name, which the toolkit has moved or dropped.
     MovedToolkitFile(String),
     /// Answer with the requested GPUs when the project asks about this machine's.
     AnswerGpuQuery(GpuQuery),
+    /// Keep this compiler of another vendor off the backend's PATH, because the project would prefer it.
+    HideProgram(String),
     /// In a private copy of the build files, replace this fixed path of a toolkit with the chosen toolkit's.
     ToolkitPath(String),
     /// Turn on this CMake option, in a way that needs no help from the project's build script.
@@ -106,8 +114,12 @@ impl fmt::Display for Change {
             }
             Self::Compile(fix) => fix.fmt(f),
             Self::LinkLibrary(name) => write!(f, "link the library {name}"),
+            Self::SharedForStatic(name) => write!(f, "link the shared {name} in place of the static one"),
+            Self::OwnCmakeLibrary(name) => write!(f, "first build the project's library {name} with CMake"),
+            Self::TrustSetuptools => f.write_str("let setuptools skip what it takes to be up to date"),
             Self::MovedToolkitFile(name) => write!(f, "supply {name}, which the toolkit no longer has there"),
             Self::AnswerGpuQuery(query) => write!(f, "have {query} report the requested GPUs"),
+            Self::HideProgram(name) => write!(f, "hide {name} from the build"),
             Self::ToolkitPath(path) => write!(f, "use the chosen toolkit in place of {path}"),
             Self::CmakeOption(name) => write!(f, "turn on the CMake option {name}"),
             Self::CmakeArchitectures => f.write_str("give CMake the architectures from the start"),

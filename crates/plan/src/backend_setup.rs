@@ -74,7 +74,7 @@ impl BackendRun<'_> {
         // setuptools reads `%` as the start of a substitution.
         let escaped = |path: &str| path.replace('%', "%%");
         // `force` also reaches the build folders that a project chooses for itself.
-        let mut config = format!("[build]\nforce = 1\nbuild_base = {}\n", escaped(&build_dir));
+        let mut config = format!("[build]\nforce = {}\nbuild_base = {}\n", self.force(), escaped(&build_dir));
         if is_in_the_cache {
             config += &format!("build_temp = {}\\t\n", escaped(&build_dir));
         }
@@ -109,7 +109,10 @@ impl BackendRun<'_> {
         // Rebuilds at import have no governor, so these settings keep the safe job count.
         let mut setup = BackendSetup::new(env, self.plan.config_settings.clone());
         let build_dir = self.editable_build_dir();
-        self.configure_setuptools(&mut setup, format!("[build]\nforce = 1\nbuild_base = {build_dir}\n"));
+        self.configure_setuptools(
+            &mut setup,
+            format!("[build]\nforce = {}\nbuild_base = {build_dir}\n", self.force()),
+        );
         self.redirect_cmake_and_meson(&mut setup, &build_dir, &build_dir);
         self.use_stand_ins(&mut setup.env);
         setup
@@ -171,6 +174,10 @@ impl BackendRun<'_> {
             (Some(&*build_dir).filter(|dir| dir.is_absolute()), "/build"),
         ];
         names.into_iter().filter_map(|(dir, name)| Some((dir?.to_owned(), name))).collect()
+    }
+
+    fn force(&self) -> u8 {
+        u8::from(self.plan.forces_setuptools)
     }
 
     fn configure_setuptools(&self, setup: &mut BackendSetup, config: String) {

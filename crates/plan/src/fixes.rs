@@ -36,7 +36,7 @@ impl<'a> PlanBuilder<'a> {
         limits.into_iter().min()
     }
 
-    /// gcc's major version must be lower than this, unless a variable such as `CXX` names the compiler.
+    /// The host compiler must be a gcc whose major version is lower than this, unless a variable such as `CXX` names the compiler.
     pub(crate) fn gcc_limit(&self) -> Option<u32> {
         let limits =
             self.fixes_of(|change| if let Change::GccBelow(limit) = change { Some(*limit) } else { None });

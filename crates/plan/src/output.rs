@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use camino::Utf8PathBuf;
-use gpuwheel_host::{RejectedCandidate, compiler::Compiler, python::Python, torch::Torch};
-use gpuwheel_model::{AcceleratorRequest, Failure, Requirement, Target, Vendor, Version};
+use gpuwheel_host::{RejectedCandidate, compiler::Compiler, project::Project, python::Python, torch::Torch};
+use gpuwheel_model::{AcceleratorRequest, Failure, Os, Requirement, Target, Vendor, Version};
 use serde::Serialize;
 
 use crate::{Download, Jobs, MacTarget, ObjectCache, SampleProgram, Scheduling, View, vendors};
@@ -52,6 +52,15 @@ pub struct Plan {
     /// The folder in which the conda-forge packages that fixes fetch are installed.
     #[serde(skip)]
     pub dependency_root: Option<Utf8PathBuf>,
+    /// The libraries to build with the project's `CMakeLists.txt` before its backend runs.
+    #[serde(skip)]
+    pub own_libraries: Vec<String>,
+    /// The programs that the backend must not find on PATH.
+    #[serde(skip)]
+    pub hidden_programs: Vec<String>,
+    /// Whether setuptools is made to build everything, including what it takes to be up to date.
+    #[serde(skip)]
+    pub forces_setuptools: bool,
     /// The project's build requirements, without torch.
     pub build_requires: Vec<Requirement>,
     /// The `config_settings` to pass to the build backend.
@@ -80,8 +89,26 @@ impl Plan {
         self.view.id == other.view.id
             && self.download_dirs() == other.download_dirs()
             && self.env == other.env
+            && self.own_libraries == other.own_libraries
+            && self.hidden_programs == other.hidden_programs
+            && self.forces_setuptools == other.forces_setuptools
             && self.build_requires == other.build_requires
             && self.gpus_for_torch == other.gpus_for_torch
+    }
+
+    /// The folder in which [`Self::own_libraries`] are built, and in whose `lib` they then are.
+    pub fn own_libraries_dir(&self, project: &Project) -> Utf8PathBuf {
+        project.root.join(self.view.build_dir()).join("own-libraries")
+    }
+
+    /// The folders of the shared libraries that fixes have provided. A wheel that links one needs a copy of it.
+    pub fn library_dirs_of_fixes(&self, project: &Project) -> Vec<Utf8PathBuf> {
+        let name = if self.view.launcher.os == Os::Windows { "bin" } else { "lib" };
+        let mut dirs: Vec<_> = self.dependency_root.iter().map(|root| root.join(name)).collect();
+        if !self.own_libraries.is_empty() {
+            dirs.push(self.own_libraries_dir(project).join("lib"));
+        }
+        dirs
     }
 
     fn download_dirs(&self) -> BTreeSet<&Utf8PathBuf> {

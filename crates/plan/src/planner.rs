@@ -2,7 +2,7 @@
 
 use camino::{Utf8Path, Utf8PathBuf};
 use gpuwheel_host::{compiler::Compiler, python::Python, torch::Torch};
-use gpuwheel_model::{Failure, Os, Requirement, Result, Target, Vendor};
+use gpuwheel_model::{Change, Failure, Os, Requirement, Result, Target, Vendor};
 
 use crate::{
     Accelerator, Download, Inputs, MacTarget, Plan, View, accelerator, build_tools,
@@ -84,6 +84,15 @@ pub fn plan(inputs: &Inputs) -> Result<Plan> {
         sample: toolchain.sample_program(),
         conda_root,
         dependency_root,
+        own_libraries: builder.fixes_of(|change| match change {
+            Change::OwnCmakeLibrary(name) if builder.os() == Os::Linux => Some(name.clone()),
+            _ => None,
+        }),
+        hidden_programs: builder.fixes_of(|change| match change {
+            Change::HideProgram(name) if builder.os() == Os::Linux => Some(name.clone()),
+            _ => None,
+        }),
+        forces_setuptools: !builder.has_fix(&Change::TrustSetuptools),
         build_requires: build_requirements(&builder),
         unset: environment.variables_to_unset(&builder),
         config_settings: environment.config_settings,
@@ -234,9 +243,10 @@ fn set_up_build(builder: &mut PlanBuilder, tools: &ChosenTools) -> Result<BuildS
     if builder.is_cross() {
         cross::add_to_view(&mut contents, compiler);
     }
-    contents
-        .files
-        .extend(environment::cmake_presets(builder, toolchain.as_ref()).map(|text| (View::CMAKE_PRESETS.to_owned(), text)));
+    contents.files.extend(
+        environment::cmake_presets(builder, toolchain.as_ref())
+            .map(|text| (View::CMAKE_PRESETS.to_owned(), text)),
+    );
     let view = View::new(builder, contents, compiler, python, torch.as_ref(), &environment_fingerprint);
 
     environment.use_view(builder, &view, python, torch.as_ref());

@@ -40,6 +40,9 @@ pub(crate) struct ViewContents {
     pub(crate) compile_args: Vec<String>,
     /// Arguments for every link. `{view}` stands for the view's folder.
     pub(crate) link_args: Vec<String>,
+    /// How the name of the view's folder begins.
+    #[serde(skip)]
+    pub(crate) name_prefix: String,
     /// Changes when the toolkit is upgraded in place.
     #[serde(rename = "stamp")]
     pub(crate) toolkit_stamp: String,
@@ -125,7 +128,7 @@ impl View {
         let flags: Vec<_> = builder.compiler_flag_variables().map(|(_, value)| value).collect();
         let compilers_id =
             fingerprint(&(&contents.toolkit_stamp, &compiler.cxx, compiler.version, compiler.glibc, flags));
-        let dir = builder.cache.entry_dir(CacheBucket::Views, &id);
+        let dir = builder.cache.entry_dir(CacheBucket::Views, &format!("{}{id}", contents.name_prefix));
 
         let (cuda_launch, cuda_view) = match contents.cuda {
             Some((launch, view)) => (Some(launch), Some(view)),

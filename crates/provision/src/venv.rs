@@ -23,7 +23,8 @@ pub fn installed_packages(venv: &Utf8Path) -> Vec<(String, String)> {
 /// Returns a virtual environment's `site-packages` folders.
 pub fn site_dirs(venv: &Utf8Path) -> impl Iterator<Item = Utf8PathBuf> + use<> {
     let lib_dirs = if cfg!(windows) { vec![venv.join("Lib")] } else { list_dir(venv.join("lib")) };
-    lib_dirs.into_iter().map(|lib_dir| lib_dir.join("site-packages"))
+    // A package may put files and folders of its own into `lib`.
+    lib_dirs.into_iter().map(|lib_dir| lib_dir.join("site-packages")).filter(|dir| dir.is_dir())
 }
 
 /// Returns the `.dist-info` folder of every package that is installed in one of `site_dirs`.

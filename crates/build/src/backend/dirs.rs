@@ -36,6 +36,25 @@ pub(super) fn create_files(setup: &BackendSetup) -> Result<()> {
     Ok(())
 }
 
+/// Replaces each folder on PATH that has one of `programs` with a new folder of links to all its other files.
+#[cfg(unix)]
+pub(super) fn hide_programs(programs: &[String], scratch: &Utf8Path, env: &mut Env) -> Result<()> {
+    let mut path = env.search_path("PATH");
+    for dir in path.iter_mut().filter(|dir| programs.iter().any(|name| dir.join(name).exists())) {
+        let links =
+            Utf8PathBuf::try_from(tempfile::Builder::new().prefix("bin-").tempdir_in(scratch)?.keep())?;
+        for file in gpuwheel_host::list_dir(&*dir) {
+            if let Some(name) = file.file_name().filter(|name| !programs.iter().any(|hidden| hidden == name))
+            {
+                fs_err::os::unix::fs::symlink(&file, links.join(name))?;
+            }
+        }
+        *dir = links;
+    }
+    env.set_search_path("PATH", &path);
+    Ok(())
+}
+
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum BuildKind {
     Wheel,

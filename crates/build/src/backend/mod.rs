@@ -2,6 +2,7 @@
 
 mod compiler_check;
 mod dirs;
+mod own_libraries;
 mod pep517;
 pub(crate) mod prerequisites;
 mod runner;

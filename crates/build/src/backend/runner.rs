@@ -11,6 +11,7 @@ use serde::de::DeserializeOwned;
 use super::{
     Assignment,
     dirs::{self, TemporaryDir},
+    own_libraries,
     pep517::{Hook, HookCall},
     prerequisites,
 };
@@ -49,6 +50,10 @@ impl<'a> BackendRunner<'a> {
     ) -> Result<Self> {
         let mut env = prepared.env();
         let temporary_dir = TemporaryDir::create(prepared, &mut env)?;
+        #[cfg(unix)]
+        if !prepared.plan.hidden_programs.is_empty() {
+            dirs::hide_programs(&prepared.plan.hidden_programs, assignment.scratch, &mut env)?;
+        }
         let egg_dir = tempfile::Builder::new().prefix("egg-").tempdir_in(assignment.scratch)?.keep();
         let mut setup =
             dirs::backend_run(prepared, assignment).for_wheel(env, &Utf8PathBuf::try_from(egg_dir)?);
@@ -86,6 +91,8 @@ impl<'a> BackendRunner<'a> {
             self.run_hooks("before-build", &settings.before_build, None, &env)?;
             self.env = env;
         }
+
+        own_libraries::build_all(self.prepared, &mut self.env, &mut self.monitor)?;
 
         let environment = context.step_with_error("Prepare the build environment", || {
             let declared = self.make_environment(plan.build_requires.clone())?;

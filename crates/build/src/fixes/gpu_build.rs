@@ -47,15 +47,38 @@ pub(super) fn candidates(attempt: &FailedAttempt) -> Vec<Candidate> {
                 .and_then(|module| missing_things::for_module(attempt, module))
                 .map(|change| Candidate::guess([change])),
         );
-        candidates.push(Candidate::guess(likely_switches(attempt)));
+        candidates.extend(all_together(attempt, likely_switches(attempt)));
     }
     let scripts = attempt.workspace.project().scripts.code.to_lowercase();
-    let may_ask_in_secret =
-        lacks_gpu_code && ["gpu", "cuinfo", "device"].iter().any(|word| scripts.contains(word));
+    let may_ask_in_secret = lacks_gpu_code && asks_about_devices(&scripts);
     if may_ask_in_secret || attempt.failure.cause == Cause::NoArch {
-        candidates.push(Candidate::guess(HARMLESS_QUERIES.map(Change::AnswerGpuQuery)));
+        candidates.extend(all_together(attempt, HARMLESS_QUERIES.map(Change::AnswerGpuQuery).into()));
+    }
+    // A script that picks the architecture by the toolkit's version fails on a version that it has never heard of.
+    let is_script_error = attempt.failure.clues.is_from_backend && !attempt.is_compile_error();
+    if is_script_error && ["arch", "compute"].iter().any(|word| text.to_lowercase().contains(word)) {
+        candidates.extend(all_together(attempt, architecture_variables(attempt)));
     }
     candidates
+}
+
+/// Whether the scripts have a word that is used in asking some other package about the machine's GPUs.
+fn asks_about_devices(scripts: &str) -> bool {
+    ["gpus", "gpu_", "_gpu", "gpu=", "device", "capability"].iter().any(|word| scripts.contains(word))
+}
+
+/// One guess of all those `changes` that would alter the build.
+fn all_together(attempt: &FailedAttempt, mut changes: Vec<Change>) -> Option<Candidate> {
+    changes.retain(|change| attempt.workspace.would_change_build(change));
+    (!changes.is_empty()).then(|| Candidate::guess(changes))
+}
+
+/// Sets the script's own variables, such as `CUDA_ARCH`, to the first GPU. The launcher then adds the other GPUs.
+fn architecture_variables(attempt: &FailedAttempt) -> Vec<Change> {
+    let Some(gpu) = attempt.plan.targets.iter().find_map(|target| target.cuda()) else { return Vec::new() };
+    let names = attempt.workspace.project().architecture_variables.iter();
+    let unset = names.filter(|name| !attempt.plan.env.contains_key(*name));
+    unset.map(|name| Change::Variable { name: name.clone(), value: gpu.sm.number.to_string() }).collect()
 }
 
 /// The toolkits that the project's build files name by a fixed path, if the error shows that one was looked for.

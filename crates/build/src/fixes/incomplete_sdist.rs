@@ -72,7 +72,27 @@ pub(super) fn missing_file<'a>(attempt: &'a FailedAttempt) -> Option<&'a str> {
         }
         _ => false,
     };
-    (project.is_sdist && is_own_file).then_some(name)
+    if !project.is_sdist || !is_own_file {
+        return None;
+    }
+    Some(if name.is_empty() {
+        absent_path_in(&attempt.failure.message, &project.root).unwrap_or_default()
+    } else {
+        name
+    })
+}
+
+/// The first word of `message` that looks like the path of a file in the project, and that names none.
+fn absent_path_in<'a>(message: &'a str, root: &Utf8Path) -> Option<&'a str> {
+    let mut words = message
+        .split(|c: char| c.is_whitespace() || "'\",".contains(c))
+        .map(|word| word.trim_end_matches([':', '.']));
+    words.find(|word| {
+        let path = root.join(word);
+        let looks_like_file = word.starts_with("./")
+            || path.extension().is_some_and(|extension| extension.chars().all(char::is_alphabetic));
+        looks_like_file && path.starts_with(root) && !path.exists() && !word.ends_with("Error")
+    })
 }
 
 /// `missing` is the name of a file that the sdist lacks. It may be empty.

@@ -3,6 +3,7 @@
 //! A name in the build's output only selects an entry of one of gpuwheel's tables, or of the project's own metadata.
 
 use camino::Utf8Path;
+use gpuwheel_host::read_text;
 use gpuwheel_model::{Cause, Change, Requirement, cuda::Library, dependencies::Dependency};
 
 use super::candidate::{Candidate, FailedAttempt};
@@ -24,13 +25,29 @@ pub(super) fn candidates(attempt: &FailedAttempt) -> Vec<Candidate> {
         cures = named_in_error(attempt);
     }
 
+    if attempt.failure.cause == Cause::MissingLibrary {
+        cures.extend(own_library(attempt, name));
+    }
+
     let companions = also_lacking(attempt);
-    let with_companions = |cure: Change| {
-        let is_library = matches!(cure, Change::CudaLibrary(_) | Change::Dependency(_));
-        let others = companions.iter().filter(|other| is_library && **other != cure).cloned().collect();
-        Candidate::cure([vec![cure], others].concat())
-    };
-    cures.into_iter().map(with_companions).collect()
+    let mut candidates = Vec::new();
+    for cure in cures {
+        if matches!(cure, Change::CudaLibrary(_) | Change::Dependency(_)) {
+            let others = companions.iter().filter(|other| **other != cure).cloned();
+            candidates.push(Candidate::cure([cure.clone()].into_iter().chain(others)));
+        }
+        // If one of the others cannot be fetched, the cure is tried alone.
+        candidates.push(Candidate::cure([cure]));
+    }
+    candidates
+}
+
+/// A library that the project's top `CMakeLists.txt` builds.
+fn own_library(attempt: &FailedAttempt, name: &str) -> Option<Change> {
+    let cmake_script = read_text(&attempt.workspace.project().root.join("CMakeLists.txt")).ok()?;
+    let mut declarations = cmake_script.split("add_library(").skip(1);
+    let is_declared = declarations.any(|arguments| arguments.split_whitespace().next() == Some(name));
+    is_declared.then(|| Change::OwnCmakeLibrary(name.to_owned()))
 }
 
 pub(super) fn for_module(attempt: &FailedAttempt, module: &str) -> Option<Change> {
@@ -51,9 +68,17 @@ fn for_header(header: &str) -> Vec<Change> {
 
 /// `name` follows `-l`, or is what CMake, Meson or pkg-config looked for.
 fn for_library(name: &str) -> Vec<Change> {
-    let library = Library::by_link_name(name).or_else(|| Library::by_name(&name.to_lowercase()));
     let mut changes = Vec::new();
-    changes.extend(library.map(|library| Change::CudaLibrary(library.name.clone())));
+    let shared_name = name.trim_end_matches("_static");
+    if let Some(library) =
+        Library::by_link_name(shared_name).or_else(|| Library::by_name(&shared_name.to_lowercase()))
+    {
+        if shared_name == name {
+            changes.push(Change::CudaLibrary(library.name.clone()));
+        }
+        // CMake does not say which file it looked for. If the shared library does not satisfy it, it wants the static one.
+        changes.push(Change::SharedForStatic(library.name.clone()));
+    }
     changes.extend(moved_file(&format!("lib{name}.so")));
     changes
         .extend(Dependency::by_library(name).map(|dependency| Change::Dependency(dependency.name.clone())));
@@ -64,10 +89,13 @@ fn moved_file(name: &str) -> Option<Change> {
     gpuwheel_plan::is_moved_toolkit_file(name).then(|| Change::MovedToolkitFile(name.to_owned()))
 }
 
-/// A project may call one of the toolkit's libraries and forget to link it.
+/// Older linkers added some libraries by themselves, so an old project may call one and not link it.
 fn for_symbol(attempt: &FailedAttempt) -> Option<Candidate> {
-    let library = words(&attempt.failure.message).find_map(Library::by_function)?;
-    Some(Candidate::cure([Change::LinkLibrary(library.links.first()?.clone())]))
+    let failure = attempt.failure;
+    let from_toolkit =
+        words(&failure.message).find_map(Library::by_function).and_then(|library| library.links.first());
+    let name = failure.clues.missing_name.as_ref().or(from_toolkit)?;
+    Some(Candidate::cure([Change::LinkLibrary(name.clone())]))
 }
 
 fn named_in_error(attempt: &FailedAttempt) -> Vec<Change> {
@@ -111,10 +139,16 @@ fn also_lacking(attempt: &FailedAttempt) -> Vec<Change> {
             attempt.plan.build_requires.iter().any(|requirement| requirement.name() == package.name())
         });
         let is_in_torch = dependency.name == "pybind11" && attempt.plan.torch.is_some();
+        let is_planned =
+            ["cmake", "ninja"].contains(&dependency.name.as_str()) && workspace.project().uses_cmake;
+        // A dependency that the wheel would then require is too much to fetch on suspicion.
+        let binds_wheel = !dependency.run_time_links.is_empty();
         let has_program =
             dependency.programs.iter().any(|program| workspace.host().env.which(program).is_some());
         !is_declared
             && !is_in_torch
+            && !is_planned
+            && !binds_wheel
             && !has_program
             && !is_on_this_machine(dependency, &workspace.project().root)
     };
@@ -122,7 +156,12 @@ fn also_lacking(attempt: &FailedAttempt) -> Vec<Change> {
     let dependencies = sources.hints.dependencies.iter().filter_map(|name| Dependency::by_name(name));
     let mut changes: Vec<_> =
         dependencies.filter(is_lacking).map(|found| Change::Dependency(found.name.clone())).collect();
-    changes.extend(sources.cuda_libraries.iter().cloned().map(Change::CudaLibrary));
+    let libraries = sources.cuda_libraries.iter().filter_map(|name| Library::by_name(name));
+    changes.extend(
+        libraries
+            .filter(|library| library.on_demand)
+            .map(|library| Change::CudaLibrary(library.name.clone())),
+    );
     changes
 }
 

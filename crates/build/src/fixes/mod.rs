@@ -44,6 +44,15 @@ struct Trial {
     changes: Vec<Change>,
     /// How the attempt with these changes ended, in words.
     outcome: String,
+    /// Whether the tools for that attempt could be fetched.
+    has_run: bool,
+}
+
+impl Trial {
+    /// If several changes could not be fetched, any one of them may still work alone.
+    fn has_tested(&self, change: &Change) -> bool {
+        self.changes.contains(change) && (self.has_run || self.changes.len() == 1)
+    }
 }
 
 impl FixSearch {
@@ -76,6 +85,7 @@ impl FixSearch {
 
         let is_unchanged = self.errors.last().is_some_and(|error| is_same_error(&error.failure, &failure));
         if let Some(trial) = self.trials.last_mut() {
+            trial.has_run = has_run;
             trial.outcome = match (has_run, is_unchanged) {
                 (_, true) => "the error stayed".to_owned(),
                 (true, _) => format!("then came `{}`", first_error(&failure)),
@@ -118,7 +128,10 @@ impl FixSearch {
         while self.trials.len() < MAX_RETRIES
             && let Some(mut candidate) = error.untried.pop_front()
         {
-            let is_new = |change: &Change| !self.trials.iter().any(|trial| trial.changes.contains(change));
+            let is_new = |change: &Change| !self.trials.iter().any(|trial| trial.has_tested(change));
+            if !candidate.changes.first().is_some_and(is_new) {
+                continue;
+            }
             candidate.changes.retain(is_new);
             let cause = format!("the build failed with `{}`", first_error(&error.failure));
             let fixes = candidate.changes.iter().map(|change| Fix::new(&cause, change.clone()));
@@ -129,7 +142,11 @@ impl FixSearch {
 
             let changes = text::join(&candidate.changes, "; ");
             workspace.context().note("fix", &format!("{changes}, because {cause}"));
-            self.trials.push(Trial { changes: candidate.changes.clone(), outcome: String::new() });
+            self.trials.push(Trial {
+                changes: candidate.changes.clone(),
+                outcome: String::new(),
+                has_run: false,
+            });
             error.applied = Some(candidate);
             return true;
         }
@@ -142,7 +159,7 @@ impl FixSearch {
         if !self.trials.is_empty() {
             failure.message += "\ngpuwheel tried these fixes:";
         }
-        for Trial { changes, outcome } in &self.trials {
+        for Trial { changes, outcome, .. } in &self.trials {
             failure.message += &format!("\n  {}: {outcome}", text::join(changes, "; "));
         }
         failure

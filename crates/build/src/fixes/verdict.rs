@@ -15,6 +15,10 @@ pub(super) fn conclude(attempt: &FailedAttempt) -> Failure {
         return Failure { message: format!("{}\n{}", incomplete.message, failure.message), ..incomplete };
     }
 
+    if let Some((cause, remedy)) = cause_from_project(attempt) {
+        return Failure { cause, remedy: remedy.to_owned(), ..failure.clone() };
+    }
+
     let remedy = match failure.clues.cures.first() {
         Some(Change::TorchBelow(limit)) => Some(for_older_torch(attempt, *limit)),
         Some(Change::CudaBelow(limit)) => Some(for_older_cuda(attempt, *limit)),
@@ -30,6 +34,27 @@ pub(super) fn conclude(attempt: &FailedAttempt) -> Failure {
         remedy += " This build used fixes from an earlier one; --no-fixes builds without them.";
     }
     Failure { remedy, ..failure.clone() }
+}
+
+/// A cause that the error shows only together with what is known about the project.
+fn cause_from_project(attempt: &FailedAttempt) -> Option<(Cause, &'static str)> {
+    let FailedAttempt { workspace, failure, .. } = attempt;
+    if failure.cause != Cause::BuildFailed {
+        return None;
+    }
+    if workspace.project().sources.hints.downloads_with_cmake
+        && failure.message.contains("could not find requested file")
+    {
+        let remedy = "The project's CMake files download that, and the download failed: check the network and the proxy.";
+        return Some((Cause::DownloadFailed, remedy));
+    }
+    let is_in_python_header =
+        |line: &str| line.split_once(": error").is_some_and(|(place, _)| place.contains("/include/python3"));
+    if workspace.is_published() && failure.message.lines().any(is_in_python_header) {
+        let remedy = "The project does not fit this Python's headers: name an older Python with --python, or mend it with --patch.";
+        return Some((Cause::OutdatedProject, remedy));
+    }
+    None
 }
 
 fn installed_torch(attempt: &FailedAttempt) -> Option<String> {

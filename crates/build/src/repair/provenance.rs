@@ -28,7 +28,8 @@ impl Provenance {
         {
             library_dirs.push(bin_dir.with_file_name("lib"));
         }
-        for root in plan.conda_root.iter().chain(&plan.dependency_root) {
+        library_dirs.extend(plan.library_dirs_of_fixes(prepared.project));
+        if let Some(root) = &plan.conda_root {
             library_dirs.push(root.join(if cfg!(windows) { "bin" } else { "lib" }));
         }
         Self {

@@ -25,15 +25,14 @@ pub(crate) fn not_found_after_install<'a>(
         libraries.extend(wheel.unreachable_libraries(&exclude));
     }
     let toolkit_dirs = plan.view.run_time_dirs();
-    let fetched_dir =
-        plan.dependency_root.as_ref().map(|root| root.join(if cfg!(windows) { "bin" } else { "lib" }));
+    let dirs_of_fixes = plan.library_dirs_of_fixes(prepared.project);
 
     // What is in the cache is on no loader's path, and may be removed at any time. An installed toolkit may be found.
     let is_toolkit_fetched =
         plan.accelerator.root.as_ref().is_some_and(|root| prepared.workspace.cache().contains(root));
     libraries.retain(|name| {
         let is_in_toolkit = toolkit_dirs.iter().any(|dir| dir.join(name).exists());
-        let is_from_a_fix = fetched_dir.as_ref().is_some_and(|dir| dir.join(name).exists());
+        let is_from_a_fix = dirs_of_fixes.iter().any(|dir| dir.join(name).exists());
         is_from_a_fix || (is_in_toolkit && (is_toolkit_fetched || !loader_finds(prepared, wheel, name)))
     });
     libraries

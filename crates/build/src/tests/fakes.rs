@@ -22,6 +22,7 @@ use crate::{
     attempt_error::AttemptError,
     backend::{Assignment, Backend, RawWheel},
     batch::build_with,
+    diagnosis,
     monitor::Compiled,
     prepared::PreparedBuild,
 };
@@ -38,6 +39,8 @@ pub(super) enum Step {
     /// It fails for want of the header, library or module with this name.
     Lack(Cause, &'static str),
     Fail(Cause),
+    /// It fails, and this is what it printed.
+    Print(&'static str),
     BypassLauncher,
     /// It asks for this package, and builds if that is not an unbuilt project of the run.
     Require(&'static str),
@@ -96,8 +99,15 @@ impl Backend for FakeBackend {
             Step::BuildWithText(text) => module_text = text,
             Step::BuildAnd(action) => action(prepared.context),
             Step::Fail(cause) => return Err(Failure::new(cause, format!("{name} failed"), "Mend it.").into()),
+            Step::Print(text) => {
+                let output = prepared.workspace.follow_log()?;
+                prepared.workspace.log().write_line(text)?;
+                let mut failure = diagnosis::failure_from(output, "the build failed");
+                failure.clues.is_from_backend = true;
+                return Err(failure.into());
+            }
             Step::Lack(cause, missing) => {
-                return Err(Failure { missing_name: Some(missing.to_owned()), ..failure(cause) }.into());
+                return Err(failure(cause).with_missing_name(missing).into());
             }
             Step::BypassLauncher => {
                 let failure = Box::new(failure(Cause::BuildFailed));

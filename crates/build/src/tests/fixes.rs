@@ -1,10 +1,44 @@
 //! The retry loop: which failures get a fix, and what the next attempt is given.
 
+use std::{
+    fs::File,
+    time::{Duration, UNIX_EPOCH},
+};
+
 use gpuwheel_model::Cause;
 
 use super::fakes::{COMPILES_PER_RUN, Fixture, Step, assert_succeeded, failure_of};
+use crate::BuildReport;
 
 const CUDA: &str = "accelerator=cuda13.2 arch=8.0 no-kernels=true";
+/// Leaves the toolkit's version to gpuwheel.
+const ANY_CUDA: &str = "accelerator=cuda arch=8.0 no-kernels=true";
+
+const REMOVED_FIELD: &str = "a.cu(6): error: class \"cudaDeviceProp\" has no member \"clockRate\"";
+const TYPE_DISPATCH: &str =
+    "a.cpp:5:3: error: cannot convert 'const at::DeprecatedTypeProperties' to 'c10::ScalarType'";
+const SYNTAX_ERROR: &str = "a.cpp:1:1: error: expected ';'";
+
+fn changes(report: &BuildReport) -> Vec<&str> {
+    report.fixes.iter().map(|fix| fix.change.as_str()).collect()
+}
+
+/// A fixture with the project `a`, whose attempts print these errors and then succeed.
+fn failing_with(errors: &[&'static str]) -> Fixture {
+    let fixture = Fixture::new();
+    fixture.add_project("a", "");
+    fixture.script("a", errors.iter().copied().map(Step::Print));
+    fixture
+}
+
+/// Makes the project `a` an sdist from June 2020.
+fn make_old_sdist(fixture: &Fixture) {
+    fixture.write("a/PKG-INFO", "Name: a\nVersion: 1.0\n");
+    for name in ["a/PKG-INFO", "a/pyproject.toml"] {
+        let file = File::options().write(true).open(fixture.dir.join(name)).unwrap();
+        file.set_modified(UNIX_EPOCH + Duration::from_secs(1_592_870_400)).unwrap();
+    }
+}
 
 #[test]
 fn a_missing_module_is_added_to_the_build_requirements() {
@@ -15,7 +49,8 @@ fn a_missing_module_is_added_to_the_build_requirements() {
 
     assert_succeeded(&report);
     assert_eq!(fixture.planned("/build_requires"), [r#"["setuptools"]"#, r#"["setuptools","numpy"]"#]);
-    assert_eq!(fixture.notes("again"), ["the project needs numpy, which its files did not show"]);
+    assert_eq!(fixture.notes("fix"), ["build with numpy, because the build failed with `a failed`"]);
+    assert_eq!(changes(&report), ["build with numpy"]);
     // Both runs are reported, and only the last one counts in the totals.
     assert_eq!(report.compile_runs.len(), 2);
     assert_eq!(report.totals.unwrap().compiles.total, COMPILES_PER_RUN);
@@ -45,7 +80,7 @@ fn a_fix_is_never_tried_twice() {
         fixture.script("a", [step(), step(), step()]);
         let report = fixture.build(&["a"], CUDA);
 
-        assert_eq!(failure_of(&report).message, "a failed");
+        assert!(failure_of(&report).message.starts_with("a failed"));
         assert_eq!(fixture.attempts(), ["a", "a"]);
     }
 }
@@ -92,4 +127,146 @@ fn a_learned_library_belongs_to_the_project_and_not_to_its_folders_name() {
     let downloads = fixture.planned("/provision");
     let has_cusparse: Vec<_> = downloads.iter().map(|titles| titles.contains("cusparse")).collect();
     assert_eq!(has_cusparse, [false, true, false, true]);
+}
+
+#[test]
+fn a_removed_cuda_api_leads_to_cuda_12_and_the_next_build_of_that_version_starts_there() {
+    let fixture = failing_with(&[REMOVED_FIELD]);
+    assert_succeeded(&fixture.build(&["a"], ANY_CUDA));
+    assert_eq!(changes(&fixture.build(&["a"], ANY_CUDA)), ["use a CUDA older than 13.0"]);
+    fixture.write("a/pyproject.toml", "[project]\nname = 'a'\nversion = '2.0'\n");
+    assert!(fixture.build(&["a"], ANY_CUDA).fixes.is_empty());
+
+    assert_eq!(fixture.planned("/accelerator/version"), [r#""13.0""#, r#""12.9""#, r#""12.9""#, r#""13.0""#]);
+}
+
+#[test]
+fn a_fix_never_overrides_the_users_choice_or_leaves_the_gpu_without_a_toolkit() {
+    for flags in [CUDA, "accelerator=cuda arch=11.0 no-kernels=true"] {
+        let fixture = failing_with(&[REMOVED_FIELD]);
+        let report = fixture.build(&["a"], flags);
+
+        assert_eq!(fixture.attempts(), ["a"]);
+        assert!(
+            failure_of(&report).remedy.starts_with("The project works only with a CUDA older than 13.0.")
+        );
+    }
+
+    let fixture = failing_with(&["ModuleNotFoundError: No module named 'distutils.msvccompiler'"]);
+    assert!(fixture.build(&["a"], "build-requires=setuptools==80.0").fixes.is_empty());
+}
+
+#[test]
+fn no_fixes_ignores_what_was_remembered_and_its_success_forgets_it() {
+    let fixture = failing_with(&[REMOVED_FIELD]);
+    let no_fixes = format!("{ANY_CUDA} no-fixes=true");
+    assert_succeeded(&fixture.build(&["a"], ANY_CUDA));
+
+    fixture.script("a", [Step::Print(REMOVED_FIELD)]);
+    let failed = fixture.build(&["a"], &no_fixes);
+    assert_eq!(failure_of(&failed).cause, Cause::ToolkitMismatch);
+    assert!(failed.fixes.is_empty());
+
+    assert_succeeded(&fixture.build(&["a"], &no_fixes));
+    assert!(fixture.build(&["a"], ANY_CUDA).fixes.is_empty());
+}
+
+#[test]
+fn a_removed_torch_api_leads_to_an_older_private_torch_only_if_one_fits_the_gpu() {
+    for (arch, expected) in [("8.0", &["use a torch older than 2.6"][..]), ("12.0", &[])] {
+        let fixture = failing_with(&[TYPE_DISPATCH]);
+        fixture.write("a/setup.py", "import torch");
+        let report = fixture.build(&["a"], &format!("accelerator=cuda arch={arch} no-kernels=true"));
+
+        assert_eq!(changes(&report), expected);
+    }
+}
+
+#[test]
+fn a_fix_that_leaves_the_error_is_taken_back_and_reported() {
+    const NO_MEMBER: &str = "a.cu(9): error: namespace \"thrust\" has no member \"sort\"";
+    let fixture = failing_with(&[NO_MEMBER; 3]);
+    let report = fixture.build(&["a"], ANY_CUDA);
+
+    assert_eq!(
+        failure_of(&report).message,
+        format!(
+            "the build failed:\n{NO_MEMBER}\ngpuwheel tried these fixes:\n  \
+             include <thrust/sort.h> where it is needed: the error stayed\n  \
+             use a CUDA older than 13.0: the error stayed"
+        )
+    );
+    assert_eq!(report.fixes.len(), 2);
+    assert!(!fixture.planned("/view/launcher")[2].contains("thrust"));
+    assert!(fixture.build(&["a"], ANY_CUDA).fixes.is_empty());
+}
+
+#[test]
+fn the_error_after_a_cure_is_the_real_one_but_the_error_after_a_guess_is_not() {
+    let cured = failing_with(&[REMOVED_FIELD, SYNTAX_ERROR]).build(&["a"], ANY_CUDA);
+    assert!(failure_of(&cured).message.starts_with(&format!("the build failed:\n{SYNTAX_ERROR}")));
+    assert!(failure_of(&cured).remedy.starts_with("gpuwheel chose CUDA 12.9."));
+
+    const UNKNOWN_NAME: &str = "a.cu(2): error: identifier \"cudaMadeUp\" is undefined";
+    let guessed = failing_with(&[UNKNOWN_NAME, SYNTAX_ERROR]).build(&["a"], ANY_CUDA);
+    assert!(failure_of(&guessed).message.starts_with(&format!("the build failed:\n{UNKNOWN_NAME}")));
+}
+
+#[test]
+fn the_number_of_tries_is_bounded() {
+    let names = "array atomic function map set mutex vector tuple thread string sort iota setw exchange";
+    let error = |name| &*format!("a.cpp:1:1: error: '{name}' is not a member of 'std'").leak();
+    let fixture = failing_with(&names.split(' ').map(error).collect::<Vec<_>>());
+
+    assert_eq!(fixture.build(&["a"], "").fixes.len(), 10);
+    assert_eq!(fixture.attempts().len(), 11);
+}
+
+#[test]
+fn an_old_sdist_starts_with_the_cuda_of_its_day_that_has_the_gpu() {
+    for (arch, expected) in [("8.0", r#""12.1""#), ("12.0", r#""12.9""#), ("11.0", r#""13.0""#)] {
+        let fixture = failing_with(&[]);
+        make_old_sdist(&fixture);
+        assert_succeeded(&fixture.build(&["a"], &format!("accelerator=cuda arch={arch} no-kernels=true")));
+
+        assert_eq!(fixture.planned("/accelerator/version"), [expected]);
+    }
+}
+
+#[test]
+fn a_warning_is_excused_only_if_the_projects_author_cannot_have_seen_it() {
+    const UNUSED: &str = "a.cpp:1:5: error: unused variable 'x' [-Werror=unused-variable]";
+    const NEWER: &str = "a.cpp:1:5: error: pointer used after 'free' [-Werror=use-after-free]";
+    const SERIOUS: &str = "a.cpp:1:5: error: no return statement [-Werror=return-type]";
+    for (error, is_published, is_excused) in
+        [(UNUSED, false, false), (NEWER, false, true), (UNUSED, true, true), (SERIOUS, true, false)]
+    {
+        let fixture = failing_with(&[error]);
+        if is_published {
+            fixture.write("a/PKG-INFO", "Name: a\n");
+        }
+        assert_eq!(fixture.build(&["a"], "").failure.is_none(), is_excused, "{error}");
+    }
+}
+
+#[test]
+fn only_a_package_that_the_project_or_a_table_names_is_installed() {
+    let fixture = failing_with(&["ModuleNotFoundError: No module named 'evil'"]);
+    fixture.write(
+        "a/setup.py",
+        "import toolz, scipy, evil\nsetup(packages=['evil'], setup_requires=['toolz>=0.9'])",
+    );
+    let report = fixture.build(&["a"], "");
+
+    assert_eq!(fixture.planned("/build_requires"), [r#"["setuptools","scipy","toolz>=0.9"]"#]);
+    assert_eq!(failure_of(&report).cause, Cause::BuildIsolation);
+}
+
+#[test]
+fn the_first_missing_library_brings_the_others_that_the_sources_show() {
+    let fixture = failing_with(&["a.cu:1:10: fatal error: nccl.h: No such file or directory"]);
+    fixture.write("a/a.cu", "#include <nccl.h>\n#include <cudnn.h>\n");
+
+    assert_eq!(changes(&fixture.build(&["a"], CUDA)), ["fetch nccl", "fetch cudnn"]);
+    assert_eq!(fixture.attempts().len(), 2);
 }

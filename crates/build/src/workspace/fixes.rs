@@ -1,7 +1,7 @@
 //! The fixes that a workspace builds with, and the memory of them between builds.
 
 use camino::{Utf8Path, Utf8PathBuf};
-use gpuwheel_host::CacheBucket;
+use gpuwheel_host::{CacheBucket, compiler::CompilerFamily};
 use gpuwheel_model::{Change, Fix, Month, Vendor, fingerprint};
 use gpuwheel_plan::{Plan, older_tools};
 
@@ -13,6 +13,8 @@ pub(super) struct FixState {
     pub(super) applied: Vec<Fix>,
     /// The fixes that were applied in this run and taken back.
     withdrawn: Vec<Fix>,
+    /// The foreseen choices of tools that did not work here. They are not tried again.
+    abandoned: Vec<Fix>,
     /// The changes that reading the project led to. They are not remembered, because the next build reads it again.
     foreseen: Vec<Change>,
     /// The fixes that earlier builds found, including those that this build has no use for.
@@ -71,7 +73,7 @@ impl Workspace<'_> {
     }
 
     /// Applies those of `fixes` that would change the build, and returns their changes.
-    /// The others are only for after the first, so without that none is applied.
+    /// The later ones only accompany the first, so none is applied without it.
     pub(crate) fn try_fixes(&mut self, fixes: Vec<Fix>) -> Vec<Change> {
         let mut changes = Vec::new();
         for fix in fixes {
@@ -94,6 +96,9 @@ impl Workspace<'_> {
     pub(crate) fn withdraw_foreseen_tools(&mut self) -> bool {
         let is_tool = |change: &mut Change| matches!(change, Change::CudaBelow(_) | Change::TorchBelow(_));
         let tools: Vec<_> = self.fixes.foreseen.extract_if(.., is_tool).collect();
+        self.fixes
+            .abandoned
+            .extend(self.fixes.applied.iter().filter(|fix| tools.contains(&fix.change)).cloned());
         self.withdraw_fixes(&tools);
         !tools.is_empty()
     }
@@ -104,9 +109,9 @@ impl Workspace<'_> {
     }
 
     /// A fix changes nothing if the user's own settings overrule it, and is of no use if no plan can include it.
-    fn would_change_build(&self, change: &Change) -> bool {
+    pub(crate) fn would_change_build(&self, change: &Change) -> bool {
         let applied = &self.fixes.applied;
-        if applied.iter().any(|fix| fix.change == *change) {
+        if applied.iter().chain(&self.fixes.abandoned).any(|fix| fix.change == *change) {
             return false;
         }
         let with_change = [&applied[..], &[Fix::new("", change.clone())]].concat();
@@ -124,6 +129,15 @@ impl Workspace<'_> {
                 !is_older_already
                     && *limit > older_tools::oldest_usable_torch(&before)
                     && !before.builds_like(&after)
+            }
+            // The fix is for a gcc that is too new, and is no reason to replace any other compiler.
+            Change::GccBelow(_)
+                if before
+                    .compiler
+                    .as_ref()
+                    .is_some_and(|compiler| compiler.family != CompilerFamily::Gcc) =>
+            {
+                false
             }
             _ => !before.builds_like(&after),
         }
@@ -165,6 +179,6 @@ impl Workspace<'_> {
             project.version.as_ref().or(project.sdist_version.as_ref()).unwrap_or(&project.scripts.code);
         let patches: Vec<_> = self.patches.iter().map(|patch| &patch.sha256).collect();
         let key = fingerprint(&(&project.stable_id, version, vendor, patches));
-        self.cache.entry_dir(CacheBucket::Projects, &format!("{key}.fixes"))
+        self.cache.entry_dir(CacheBucket::Projects, &key).join("fixes.json")
     }
 }

@@ -17,6 +17,8 @@ impl Workspace<'_> {
         fixes.extend(self.foresee_older_tools(plan));
         fixes.extend(self.foresee_switches(plan.accelerator.vendor));
 
+        fixes.extend(self.foresee_other_compiler(plan.accelerator.vendor));
+
         let hints = &self.project.sources.hints;
         for name in &hints.required_cuda_libraries {
             fixes.push(Fix::new(
@@ -37,6 +39,15 @@ impl Workspace<'_> {
             ));
         }
         fixes
+    }
+
+    /// A script for several vendors may take the presence of hipcc to mean that the build is for ROCm.
+    fn foresee_other_compiler(&self, vendor: Vendor) -> Option<Fix> {
+        let code = self.project.scripts.code.replace('\'', "\"");
+        let would_switch = code.contains("which(\"hipcc\")") && self.host.env.which("hipcc").is_some();
+        let cause = "the build script would take it as a request to build for ROCm";
+        (vendor == Vendor::Cuda && would_switch)
+            .then(|| Fix::new(cause, Change::HideProgram("hipcc".to_owned())))
     }
 
     fn foresee_modules(&self, plan: &Plan) -> Vec<Fix> {

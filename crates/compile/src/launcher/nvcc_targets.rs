@@ -1,11 +1,14 @@
 //! Reads and replaces the GPU targets of an nvcc command, in any of the spellings that nvcc accepts.
 
+use std::collections::BTreeSet;
+
 use gpuwheel_model::cuda::{Code, Sm};
 
 use super::command_line::{Argument, COMPILE_ONLY_FLAGS, CommandLine};
 
 const GENCODE_OPTIONS: [&str; 2] = ["-gencode", "--generate-code"];
 const ARCH_OPTIONS: [&str; 2] = ["-arch", "--gpu-architecture"];
+const RELOCATABLE_OPTIONS: [&str; 2] = ["-rdc", "--relocatable-device-code"];
 const LTO_FLAGS: [&str; 4] = ["-dlto", "--dlink-time-opt", "-lto", "--lto"];
 const CODE_OPTIONS: [&str; 2] = ["-code", "--gpu-code"];
 
@@ -70,12 +73,26 @@ pub(super) fn parse_targets(line: &CommandLine) -> Option<Vec<Target>> {
 
 /// Replaces all of the command's target options with one `-gencode` for each of `targets`.
 pub(super) fn replace_targets(line: &mut CommandLine, targets: &[Target]) {
-    line.remove_options(&[GENCODE_OPTIONS, ARCH_OPTIONS, CODE_OPTIONS].concat());
+    // For a source, nvcc refuses `-dlto` beside `-gencode`. A link of objects is not affected.
+    let compiles_for_lto = line.has_any(&LTO_FLAGS) && line.source().is_some();
+    let also_links = !line.has_any(&COMPILE_ONLY_FLAGS);
+    let archs: BTreeSet<_> = targets.iter().map(|target| target.code.sm()).collect();
+    if compiles_for_lto && also_links && archs.len() > 1 {
+        // Such a command has no way to name several architectures.
+        return;
+    }
 
-    // When it only compiles, nvcc refuses `-dlto` beside `-gencode`, and wants `code=lto_90` to say the same.
-    let compiles_for_lto = line.has_any(&LTO_FLAGS) && line.has_any(&COMPILE_ONLY_FLAGS);
+    line.remove_options(&[GENCODE_OPTIONS, ARCH_OPTIONS, CODE_OPTIONS].concat());
+    if compiles_for_lto && also_links {
+        line.arguments.extend(archs.iter().map(|sm| Argument::from_word(format!("-arch=sm_{sm}"))));
+        return;
+    }
     if compiles_for_lto {
+        // `code=lto_90` asks for the same as `-dlto`, except that it does not imply relocatable code.
         line.arguments.retain(|argument| !LTO_FLAGS.contains(&argument.first_word()));
+        if !line.has_any(&["-dc", "--device-c"]) && line.last_value(&RELOCATABLE_OPTIONS).is_none() {
+            line.push_word("-rdc=true");
+        }
     }
     for &target in targets {
         let is_lto = target.is_lto || (compiles_for_lto && !target.code.is_ptx());

@@ -51,6 +51,22 @@ fn every_cause_in_the_rules_is_in_the_manual_and_has_a_test_case() {
 }
 
 #[test]
+fn an_exception_with_advice_is_kept_whole() {
+    let advice =
+        ["Checked /opt/kit and /usr/kit."; 12].join("\n") + "\nSet KIT_DIR to the folder of the kit.";
+    let log = format!(
+        "LookupError: the kit is absent.\n\n{advice}\n[end of output]\nerror: metadata-generation-failed"
+    );
+    assert_eq!(explain_log(log).evidence[1..].join("\n"), advice);
+}
+
+#[test]
+fn evidence_of_a_cython_error_says_what_is_wrong() {
+    let log = "Error compiling Cython file:\n-----\ndef f():\n    return lenght\n-----\na.pyx:2:11: undeclared name not builtin: lenght\nerror: subprocess-exited-with-error";
+    assert_eq!(explain_log(log).evidence.last().unwrap(), "a.pyx:2:11: undeclared name not builtin: lenght");
+}
+
+#[test]
 fn evidence_has_the_error_and_its_source_but_not_the_traceback() {
     let log = "a.cu(3): error: identifier \"x\" is undefined\n    x = 1;\n    ^\n\nninja: build stopped\nTraceback (most recent call last):";
     assert_eq!(

@@ -100,3 +100,58 @@ fn builds_a_requirement_from_the_index_in_the_users_pip_settings() {
     let offline = sandbox.succeeds(&format!("{build} --offline"));
     assert_eq!(sandbox.files_in(offline.wheel())[0], "plain.so");
 }
+
+#[test]
+fn several_projects_below_a_folder_are_listed() {
+    let sandbox = Sandbox::new();
+    for dir in ["bindings/jax", "bindings/torch", "third_party/other", "examples/demo"] {
+        sandbox.write(&format!("{dir}/setup.py"), "");
+    }
+
+    assert_snapshot!(sandbox.fails("plan", 2, "bad-input").error(), @r"
+    error [TMP] holds several Python projects: bindings/jax, bindings/torch
+    remedy Name the folder of one. In a URL, add `#subdirectory=bindings/jax`.
+    ");
+}
+
+#[test]
+fn sdist_without_its_sources_leads_to_the_tag_in_its_repository() {
+    let sandbox = Sandbox::from_build_script("gcc -shared -fPIC native/bind.c -o bind.so");
+    sandbox.shell(&format!("git init --quiet upstream && cd upstream && {GIT} commit -q --allow-empty -m one && git tag demo-1.0 && git tag v11.0"));
+    sandbox.write(
+        "demo-1.0/PKG-INFO",
+        &format!("Name: demo\nVersion: 1.0\nProject-URL: Source, file://{}/upstream\n", sandbox.dir),
+    );
+    sandbox.shell("mv *.toml *.py *.sh demo-1.0; tar czf demo-1.0.tar.gz demo-1.0");
+
+    let failed = sandbox.fails(&format!("{BUILD_FOR_CPU} demo-1.0.tar.gz"), 1, "incomplete-source");
+
+    assert!(failed.error().contains("it was published without native/bind.c"), "{}", failed.error());
+    assert_snapshot!(failed.messages_with("remedy"), @"remedy Build its repository: `gpuwheel build-wheel 'git+file://[TMP]/upstream@demo-1.0'`.");
+}
+
+#[test]
+fn sources_without_git_take_their_version_from_their_folders_name() {
+    let sandbox = Sandbox::new();
+    sandbox.write("demo-v1.2.3/demo.py", "");
+    sandbox.write(
+        "demo-v1.2.3/pyproject.toml",
+        "[build-system]\nrequires = ['setuptools', 'setuptools-scm']\n[project]\nname = 'demo'\ndynamic = ['version']\n[tool.setuptools_scm]\n",
+    );
+
+    assert_eq!(sandbox.succeeds("build-wheel demo-v1.2.3").wheel_name(), "demo-1.2.3-py3-none-any.whl");
+}
+
+#[test]
+fn release_with_only_wheels_is_called_that() {
+    let sandbox = Sandbox::new();
+    sandbox.write_pure_project("demo", "demo", "1.0", "");
+    sandbox.succeeds("build-wheel demo --out wheels");
+    let wheels = sandbox.dir.join("wheels");
+    let sandbox = sandbox.with_env("PIP_NO_INDEX", 1).with_env("PIP_FIND_LINKS", wheels);
+
+    assert_snapshot!(sandbox.fails("plan demo==1.0", 2, "bad-input").error(), @r"
+    error `demo==1.0` is published only as wheels, with no sdist to build from
+    remedy Install one of those wheels, or build the project's repository: `gpuwheel build-wheel git+URL@TAG`.
+    ");
+}

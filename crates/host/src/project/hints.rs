@@ -69,6 +69,8 @@ pub struct Hints {
     pub toolkit_paths: BTreeMap<String, BTreeSet<PathBuf>>,
     /// Those of the paths that a Makefile assigns to a variable, in a way that the environment cannot override.
     pub assigned_toolkit_paths: BTreeSet<String>,
+    /// Whether CMake is told to download a file. If that fails, CMake goes on, and fails only where the file is used.
+    pub downloads_with_cmake: bool,
     pub removed_cuda_api: Option<RemovedApi>,
     pub removed_torch_api: Option<RemovedApi>,
 }
@@ -126,6 +128,7 @@ impl Hints {
             return;
         }
 
+        self.downloads_with_cmake |= code.replace(char::is_whitespace, "").contains("file(DOWNLOAD");
         let queries = GPU_QUERY_WORDS.iter().filter(|(word, _)| code.contains(word));
         self.gpu_queries.extend(queries.map(|(_, query)| *query));
         for literal in string_literals(&code) {

@@ -71,6 +71,9 @@ pub struct Project {
     pub switch_variables: BTreeMap<String, String>,
     /// Further variables that might turn the GPU build on. They are suggested when a wheel has no GPU code.
     pub possible_switches: BTreeSet<String>,
+    /// The variables through which the build scripts can be told the GPU's architecture.
+    #[serde(skip)]
+    pub architecture_variables: BTreeSet<String>,
     /// Whether `setup.py` looks for GPUs through `torch.cuda` or `torch.xpu`.
     pub asks_torch_for_gpus: bool,
     /// The CMake options that turn a GPU build on.
@@ -191,6 +194,7 @@ impl Project {
             compiles_serially: setup_py::disables_ninja(&setup_script),
             switch_variables: switches::switch_variables(&setup_script),
             possible_switches: switches::possible_switch_variables(&scripts.code),
+            architecture_variables: switches::architecture_variables(&scripts.code),
             asks_torch_for_gpus: setup_py::asks_torch_for_gpus(&setup_script),
             cmake_switches: sources.cmake_switches(root),
             is_sdist: root.join("PKG-INFO").is_file(),

@@ -84,6 +84,20 @@ pub(super) fn possible_switch_variables(setup_script: &str) -> BTreeSet<String> 
         .collect()
 }
 
+/// Returns the variables such as `CUDA_ARCH` through which a script can be told the GPU's architecture.
+pub(super) fn architecture_variables(script: &str) -> BTreeSet<String> {
+    let names_architecture = |name: &&str| {
+        let has_any_of = |words: &[&str]| name.split('_').any(|word| words.contains(&word));
+        has_any_of(&["CUDA", "GPU", "NVCC"])
+            && has_any_of(&["ARCH", "ARCHS", "ARCHITECTURES", "COMPUTE", "SM"])
+    };
+    lines_reading_environment(script)
+        .flat_map(string_literals)
+        .filter(names_architecture)
+        .map(str::to_owned)
+        .collect()
+}
+
 fn is_possible_switch(name: &str) -> bool {
     let has_any_of = |words: &[&str]| name.split('_').any(|word| words.contains(&word));
     has_any_of(&["CUDA", "GPU", "HIP", "ROCM", "SYCL", "XPU"])

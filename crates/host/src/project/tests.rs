@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use gpuwheel_model::Vendor;
+use gpuwheel_model::{GpuQuery, Vendor};
 
 use super::*;
 
@@ -137,4 +137,120 @@ fn finds_kernels_in_cpp_files_and_an_unconditional_openmp_flag() {
     assert_eq!(project.sources.kernel_file_counts, [(Vendor::Cuda, 1), (Vendor::Rocm, 1)].into());
     assert!(project.sources.used_runtimes.contains(&Vendor::Xpu));
     assert!(project.sources.passes_openmp);
+}
+
+#[test]
+fn a_cython_source_that_declares_cudas_functions_uses_cuda() {
+    let project = read_project(&[
+        ("setup.py", ""),
+        ("driver.pxd.in", "cdef extern from \"<cuda.h>\" nogil:\n    pass"),
+    ]);
+
+    assert_eq!(project.sources.used_runtimes, [Vendor::Cuda].into());
+}
+
+#[test]
+fn follows_imports_through_helper_modules_and_tells_the_certain_from_the_optional() {
+    let project = read_project(&[
+        (
+            "setup.py",
+            "from helpers.gpu import find\r\ntry:\r\n    import optional\r\nexcept ImportError:\r\n    pass",
+        ),
+        ("tools/helpers/__init__.py", "from .version import v"),
+        ("tools/helpers/version.py", "import packaging.version"),
+        ("tools/helpers/gpu.py", "import pynvml\npynvml.nvmlInit()"),
+    ]);
+
+    assert_eq!(text::join(&project.scripts.certain_imports, " "), "packaging pynvml");
+    assert_eq!(project.sources.hints.gpu_queries, [GpuQuery::Nvml].into());
+}
+
+#[test]
+fn a_modules_provider_comes_from_any_list_of_the_projects_own() {
+    for file in [
+        ("setup.py", "NEEDS = ['other[a]', 'PyThing>=2']\nsetup(install_requires=NEEDS)"),
+        ("setup.cfg", "[options]\nsetup_requires =\n    other\n    pything>=2\n"),
+        ("requirements-build.txt", "\u{feff}-r more.txt\r\npything>=2  # For the build.\r\n"),
+        ("PKG-INFO", "Name: demo\nRequires-Dist: pything>=2; extra == 'build'\n"),
+    ] {
+        let project = read_project(&[("pyproject.toml", ""), file]);
+
+        assert_eq!(project.undeclared_provider_of("thing").unwrap(), *"pything>=2", "{}", file.0);
+        assert_eq!(project.undeclared_provider_of("more"), None);
+    }
+}
+
+#[test]
+fn a_removed_call_counts_only_where_it_is_sure_to_be_compiled() {
+    let removed_in = |path, code| {
+        let project = read_project(&[("setup.py", ""), (path, code)]);
+        project.sources.hints.removed_cuda_api.map(|api| api.removed_in.major)
+    };
+
+    assert_eq!(removed_in("a.cu", "void f() { cudaThreadSynchronize(); }"), Some(13));
+    assert_eq!(removed_in("a.cu", "// cudaThreadSynchronize();\n/* cudaThreadExit(); */"), None);
+    assert_eq!(removed_in("a.cu", "#if CUDART_VERSION < 4000\ncudaThreadSynchronize();\n#endif"), None);
+    assert_eq!(removed_in("third_party/a.cu", "cudaThreadSynchronize();"), None);
+}
+
+#[test]
+fn finds_the_switches_of_meson_that_are_off() {
+    let project = read_project(&[
+        ("pyproject.toml", "[build-system]\nbuild-backend = 'mesonpy'"),
+        (
+            "meson.options",
+            "option('cuda', type: 'feature', value: 'disabled')\noption('use_gpu',\n type: 'boolean', value : false)\noption('hip', type: 'boolean', value: true)",
+        ),
+    ]);
+
+    let values: Vec<_> = project.backend_switches.iter().map(|switch| &switch.value).collect();
+    assert_eq!(values, ["-Dcuda=enabled", "-Duse_gpu=true"]);
+}
+
+#[test]
+fn only_the_whole_path_of_a_toolkit_is_replaced() {
+    let replaced = replace_toolkit_path(b"/opt/cuda/bin /opt/cuda-9.0 '/opt/cuda'", "/opt/cuda", "/view");
+
+    assert_eq!(replaced, b"/view/bin /opt/cuda-9.0 '/view'");
+}
+
+#[test]
+fn build_files_made_of_random_fragments_are_read_without_a_panic() {
+    let fragments = [
+        "option(",
+        "USE_CUDA",
+        "\"",
+        "'",
+        ")",
+        "[",
+        "]",
+        "\n",
+        " ",
+        "é",
+        "#",
+        "=",
+        ":",
+        "/usr/local/cuda",
+        "-",
+        "import ",
+        "from .",
+        "setup_requires",
+        "config_settings",
+        ": bool = False",
+        "find_package(",
+        "REQUIRED",
+        "/*",
+        "AT_DISPATCH_",
+        ".type()",
+        ",",
+    ];
+    let mut random = fastrand::Rng::with_seed(16);
+    for _ in 0..150 {
+        let content: String = (0..40).map(|_| random.choice(fragments).unwrap()).collect();
+        let names =
+            ["setup.py", "setup.cfg", "CMakeLists.txt", "Makefile", "requirements.txt", "a.cu", "a.pyx"];
+        let project = read_project(&names.map(|name| (name, content.as_str())));
+
+        assert_eq!(project.undeclared_provider_of("unlisted"), None);
+    }
 }

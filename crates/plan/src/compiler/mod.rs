@@ -74,9 +74,9 @@ pub(crate) fn choose(
 
 /// Says that a fix rules `compiler` out, if it does. A compiler that the user named in a variable outranks the fix.
 fn fix_against(compiler: &Compiler, gcc_limit: u32) -> Option<String> {
-    let is_too_new = compiler.family == CompilerFamily::Gcc && compiler.version.major >= gcc_limit;
+    let is_older_gcc = compiler.family == CompilerFamily::Gcc && compiler.version.major < gcc_limit;
     let is_named_by_user = matches!(compiler.found_by, FoundBy::Variable(_));
-    (is_too_new && !is_named_by_user).then(|| format!("a fix asks for a gcc older than {gcc_limit}"))
+    (!is_older_gcc && !is_named_by_user).then(|| format!("a fix asks for a gcc older than {gcc_limit}"))
 }
 
 /// The installed compilers for the target platform, without those of any Xcode but the chosen one.

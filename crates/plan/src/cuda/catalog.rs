@@ -78,6 +78,9 @@ pub(super) struct Release {
     /// Whether it is used only for a torch that was built with it, on request, or as a fix.
     #[serde(default, rename = "superseded")]
     pub(super) is_superseded: bool,
+    /// The conda-forge packages that it does not have, because their files are in others.
+    #[serde(default)]
+    lacks: Vec<String>,
     /// The newest major version of gcc that it accepts.
     max_gcc: u32,
     /// The newest version of MSVC that it accepts.
@@ -247,7 +250,8 @@ impl Release {
         let os_packages =
             if os == Os::Windows { &CATALOG.conda_packages_windows } else { &CATALOG.conda_packages_linux };
 
-        let templates = CATALOG.conda_packages.iter().chain(os_packages);
+        let templates =
+            CATALOG.conda_packages.iter().chain(os_packages).filter(|name| !self.lacks.contains(name));
         let mut packages: Vec<_> = templates.map(|name| name.replace("{platform}", &platform)).collect();
         packages.push(format!("cuda-version={}", self.version));
         if platform == "linux-aarch64" {

@@ -91,10 +91,10 @@ fn is_needed(builder: &PlanBuilder, library: &Library, toolkit: &Toolkit, torch:
         torch.is_some() && builder.os() == Os::Windows && CATALOG.torch_includes.contains(name);
     // Projects take NVTX for granted, so every downloaded toolkit gets it.
     let completes_toolkit = name == "nvtx" && builder.cache.contains(&toolkit.root);
-    is_used_by_sources
-        || is_used_by_torch
-        || completes_toolkit
-        || builder.has_fix(&Change::CudaLibrary(name.clone()))
+    let is_fixed = [Change::CudaLibrary, Change::SharedForStatic]
+        .iter()
+        .any(|change| builder.has_fix(&change(name.clone())));
+    is_used_by_sources || is_used_by_torch || completes_toolkit || is_fixed
 }
 
 /// The libraries for a cross build: the toolkit's own for aarch64 if it has them, or else a

@@ -24,7 +24,7 @@ use gpuwheel_host::{
 };
 use gpuwheel_model::{
     Cause, Change, Failure, GpuQuery, Os, Result, Target, Vendor, Version,
-    cuda::{ArchRequest, Sm, Suffix, versioned_variables},
+    cuda::{ArchRequest, Library, Sm, Suffix, versioned_variables},
     launcher::CudaLauncherConfig,
     text,
 };
@@ -96,12 +96,25 @@ fn check_platform(builder: &PlanBuilder, python: &Python) -> Result<()> {
 
 /// The text of each file that a fix supplies in place of one of the toolkit's, by its path in the view.
 fn moved_files(builder: &PlanBuilder) -> BTreeMap<String, String> {
-    let files = builder.fixes_of(|change| {
-        let Change::MovedToolkitFile(name) = change else { return None };
-        let dir = if name.ends_with(".so") { "lib64" } else { "include" };
-        Some((format!("{dir}/{name}"), format!("{}\n", CATALOG.moved_files.get(name)?)))
-    });
-    files.into_iter().collect()
+    let mut files = BTreeMap::new();
+    for fix in builder.fixes {
+        match &fix.change {
+            Change::MovedToolkitFile(name) => {
+                let dir = if name.ends_with(".so") { "lib64" } else { "include" };
+                files.extend(
+                    CATALOG.moved_files.get(name).map(|text| (format!("{dir}/{name}"), format!("{text}\n"))),
+                );
+            }
+            // The linker reads a text file as a script, whatever its name is.
+            Change::SharedForStatic(name) if builder.os() == Os::Linux => {
+                for link in Library::by_name(name).into_iter().flat_map(|library| &library.links) {
+                    files.insert(format!("lib64/lib{link}_static.a"), format!("INPUT(-l:lib{link}.so)\n"));
+                }
+            }
+            _ => {}
+        }
+    }
+    files
 }
 
 impl CudaToolchain {
@@ -219,6 +232,9 @@ impl Toolchain for CudaToolchain {
 
         // MSVC needs no arguments, because it finds the toolkit through INCLUDE and LIB.
         if !is_windows {
+            // Older scripts read the toolkit's version from its folder's name, or from this file.
+            contents.name_prefix = format!("cuda-{}-", toolkit.version);
+            contents.files.insert("version.txt".to_owned(), format!("CUDA Version {}.0\n", toolkit.version));
             contents.compile_args =
                 vec!["-isystem{view}/include".to_owned(), "-isystem{view}/include/cccl".to_owned()];
             contents.link_args = vec![

@@ -2,7 +2,7 @@
 
 use camino::Utf8Path;
 use fs_err::os::unix::fs::symlink;
-use gpuwheel_host::cuda::LibraryDirs;
+use gpuwheel_host::{cuda::LibraryDirs, list_dir};
 use gpuwheel_model::{Result, cuda, launcher::REAL_NVCC};
 use gpuwheel_plan::{CudaView, View};
 
@@ -58,15 +58,15 @@ impl Provisioner<'_> {
         self.link_all_into(cuda_tool_paths(cuda), &view.dir.join("bin"))?;
 
         let root = cuda_root(nvcc);
-        self.link_all_into(CUDA_ROOT_FILES.map(|name| root.join(name)), &view.dir)?;
-
         let nvvm_dir = view.dir.join("nvvm");
-        if !nvvm_dir.exists() {
-            // Debian has no `nvvm` folder. It puts cicc beside nvcc, and `libdevice` beside `bin`.
-            fs_err::create_dir(&nvvm_dir)?;
-            self.link_all_into([root.join("bin"), root.join("libdevice")], &nvvm_dir)?;
-        }
-        Ok(())
+        fs_err::create_dir(&nvvm_dir)?;
+        self.link_all_into(list_dir(root.join("nvvm")), &nvvm_dir)?;
+        // Debian has no `nvvm` folder. It puts cicc beside nvcc, and `libdevice` beside `bin`.
+        self.link_all_into([root.join("bin"), root.join("libdevice")], &nvvm_dir)?;
+        // For link-time optimisation nvlink loads `nvvm/lib64/libnvvm.so`, which Python packages keep with the other libraries.
+        self.link_if_absent(&view.lib(), &nvvm_dir.join("lib64"))?;
+
+        self.link_all_into(CUDA_ROOT_FILES.map(|name| root.join(name)), &view.dir)
     }
 
     /// Links to the headers and libraries of one layer, such as the toolkit itself or a Python package.

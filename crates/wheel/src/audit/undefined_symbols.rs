@@ -22,22 +22,33 @@ const LOADED_BY_TORCH: [&str; 2] = ["libstdc++.so.6", "libgcc_s.so.1"];
 /// The failure for the binary at `path`, which imports `symbols` that nothing defines.
 pub fn undefined_symbols_failure(path: &str, symbols: &[&str]) -> Failure {
     let has_symbol = |is_match: fn(&str) -> bool| symbols.iter().any(|symbol| is_match(symbol));
-    let (explanation, remedy) = if has_symbol(known_symbols::is_device_link_symbol) {
+    let (library, explanation, remedy) = if has_symbol(known_symbols::is_device_link_symbol) {
         (
+            None,
             ": its device code was compiled as relocatable and never linked",
             "Add the device link: CUDA_RESOLVE_DEVICE_SYMBOLS ON in CMake, `dlink=True` for torch's CUDAExtension, or `nvcc -dlink`. Otherwise compile without `-rdc`.",
         )
     } else if has_symbol(known_symbols::is_cuda_runtime_symbol) {
-        (": it is not linked with CUDA's runtime", "Link it with `-lcudart_static` or `-lcudart`.")
+        (
+            Some("cudart"),
+            ": it is not linked with CUDA's runtime",
+            "Link it with `-lcudart_static` or `-lcudart`.",
+        )
     } else if has_symbol(known_symbols::is_driver_symbol) {
-        (": it is not linked with the GPU's driver", "Link it with the driver's library, as with `-lcuda`.")
+        (
+            Some("cuda"),
+            ": it is not linked with the GPU's driver",
+            "Link it with the driver's library, as with `-lcuda`.",
+        )
     } else if has_symbol(known_symbols::is_cpp_standard_library_symbol) {
         (
+            Some("stdc++"),
             ": it is not linked with C++'s standard library",
             "Link it with the C++ compiler, or add `-lstdc++`.",
         )
     } else {
         (
+            None,
             "",
             "Add the source file or the library that defines it to the project's build. `c++filt` turns a name that begins with `_Z` into C++.",
         )
@@ -45,7 +56,12 @@ pub fn undefined_symbols_failure(path: &str, symbols: &[&str]) -> Failure {
 
     let message =
         format!("{path} uses {}, which nothing defines{explanation}", join_first_few(symbols, ", "));
-    Failure::new(Cause::UndefinedSymbol, message, remedy)
+    let failure = Failure::new(Cause::UndefinedSymbol, message, remedy);
+
+    match library {
+        Some(name) => failure.with_missing_name(name),
+        None => failure,
+    }
 }
 
 impl Inspection {

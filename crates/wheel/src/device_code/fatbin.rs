@@ -26,6 +26,10 @@ const FATBIN_ALIGNMENT: u64 = 8;
 
 const KIND_PTX: u16 = 1;
 const KIND_CUBIN: u16 = 2;
+/// `nvcc --concat` puts several entries into one of this kind, so that they are compressed together.
+const KIND_GROUP: u16 = 0x100;
+/// In a group's header, the number of its members and one more field come before the members' own headers.
+const GROUP_PREFIX_BYTES: u64 = 8;
 
 const FLAG_LZ4: u64 = 0x2000;
 const FLAG_ZSTD: u64 = 0x8000;
@@ -171,7 +175,9 @@ fn visit_entry(
         "the fatbin entry at byte {start} has a wrong size"
     );
 
-    if let Some(code) = header.code() {
+    if header.kind == KIND_GROUP {
+        visit_group(file, &header, payload_start, fatbin.start, visit)?;
+    } else if let Some(code) = header.code() {
         let is_large = header.payload_size.max(header.decompressed_size) > MAX_EMPTY_ENTRY_BYTES;
         let has_functions =
             is_large || contains_functions(code, &read_payload(file, payload_start, &header)?);
@@ -184,6 +190,51 @@ fn visit_entry(
         });
     }
     Ok(next_entry)
+}
+
+/// Visits the members of a group. The file's position must be just after `group`'s own fields.
+///
+/// A member has the usual header, except that its `header_size` is its offset in the decompressed payload.
+fn visit_group(
+    file: &mut (impl Read + Seek),
+    group: &EntryHeader,
+    payload_start: u64,
+    fatbin_offset: u64,
+    visit: &mut impl FnMut(FatbinEntry),
+) -> Result<()> {
+    let mut prefix = [0; GROUP_PREFIX_BYTES as usize];
+    file.read_exact(&mut prefix)?;
+    let count = little_endian_uint(&prefix[..4]);
+    let room =
+        (group.header_size - ENTRY_HEADER_BYTES).saturating_sub(GROUP_PREFIX_BYTES) / ENTRY_HEADER_BYTES;
+    ensure!(count <= room, "a group of fatbin entries has a wrong size");
+
+    let mut members = Vec::new();
+    for _ in 0..count {
+        let mut header_bytes = [0; ENTRY_HEADER_BYTES as usize];
+        file.read_exact(&mut header_bytes)?;
+        members.push(EntryHeader::parse(&header_bytes));
+    }
+
+    let largest_member = members.iter().map(|member| member.payload_size).max().unwrap_or(0);
+    let is_large = largest_member > MAX_EMPTY_ENTRY_BYTES
+        || group.payload_size.max(group.decompressed_size) > MAX_EMPTY_ENTRY_BYTES.saturating_mul(count);
+    let payload = if is_large { Vec::new() } else { read_payload(file, payload_start, group)? };
+    for member in members {
+        let Some(code) = member.code() else { continue };
+        let start = member.header_size as usize;
+        let content =
+            payload.get(start..start.saturating_add(member.payload_size as usize)).unwrap_or_default();
+        visit(FatbinEntry {
+            code,
+            // The members are compressed together, so each is given an equal share.
+            bytes: group.payload_size / count,
+            has_functions: is_large || contains_functions(code, content),
+            fatbin_offset,
+            version: member.version,
+        });
+    }
+    Ok(())
 }
 
 /// Reads an entry's code into memory, and decompresses it if necessary.
@@ -258,6 +309,23 @@ mod tests {
         let expected = [("sm_90a", true), ("compute_80", true), ("sm_100f", false)]
             .map(|(arch, has_functions)| (arch.to_owned(), has_functions));
         assert_eq!(list_entries(&two_fatbins_with_padding()).unwrap(), expected);
+    }
+
+    #[test]
+    fn lists_the_members_of_a_group() {
+        let member = |sm_number, flags, offset| {
+            let mut header = entry(KIND_CUBIN, sm_number, flags, &[0; 8]);
+            header[4] = offset;
+            header[..64].to_vec()
+        };
+        let members =
+            [vec![2, 0, 0, 0, 0, 0, 0, 0], member(80, 0, 0), member(90, FLAG_ARCH_SPECIFIC, 8)].concat();
+        let mut group = entry(KIND_GROUP, 0, 0, b".text.k\0no code\0");
+        group[4] += members.len() as u8;
+        group.splice(64..64, members);
+
+        let expected = [("sm_80".to_owned(), true), ("sm_90a".to_owned(), false)];
+        assert_eq!(list_entries(&fatbin(&[group])).unwrap(), expected);
     }
 
     #[test]

@@ -32,6 +32,7 @@ pub(super) fn host_config(os: Os, rewrite: RewriteMode) -> LauncherConfig {
         compile_args: Vec::new(),
         link_args: Vec::new(),
         compiler_caches: [].into(),
+        compile_fixes: Vec::new(),
     }
 }
 
@@ -364,5 +365,18 @@ fn random_nvcc_commands_keep_unrelated_options_in_order() {
             rewrite_nvcc(&cuda_config("9.0", RewriteMode::Narrow), &format!("-DFIRST {line} x -DLAST")).args;
         let position = |word| args.iter().position(|arg| arg == word).unwrap();
         assert!(position("-DFIRST") < position("-DLAST"), "{line}");
+    }
+}
+
+#[test]
+fn link_time_optimisation_is_asked_for_in_the_form_that_nvcc_accepts() {
+    let config = cuda_config("8.6", RewriteMode::Narrow);
+    for (command, expected) in [
+        ("-dc -dlto a.cu", "-dc a.cu -gencode=arch=compute_86,code=lto_86"),
+        ("-c -dlto -arch=sm_70 a.cu", "-c a.cu -rdc=true -gencode=arch=compute_86,code=lto_86"),
+        ("-shared -dlto -arch=sm_70 a.cu", "-shared -dlto a.cu -arch=sm_86"),
+        ("-dlink -dlto a.o", "-dlink -dlto a.o -gencode=arch=compute_86,code=sm_86"),
+    ] {
+        assert_eq!(rewrite_nvcc(&config, command).args[2..].join(" "), expected);
     }
 }
