@@ -40,6 +40,8 @@ pub(crate) fn strip_prefixes(line: &[u8]) -> (DockerStep, &[u8]) {
             [b'0'..=b'9', ..] => msbuild_node_length(word),
             [b'#', ..] if word.starts_with(b"##[error]") => Some("##[error]".len()),
             [b'[', ..] => bracketed_label_length(text, b']'),
+            // This is the line number of an error whose file name was wrapped onto the line before.
+            [b'(', b'0'..=b'9', ..] if word.ends_with(b"):") => None,
             [b'(', ..] => bracketed_label_length(text, b')'),
             b">" | b"=>" | b"remote:" | b"stdout" | b"stderr" => Some(word.len()),
             // An indented bar is not a prefix: it is the margin beside source that gcc quotes.

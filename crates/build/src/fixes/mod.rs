@@ -193,7 +193,9 @@ fn is_beyond_fixes(failure: &Failure) -> bool {
 }
 
 fn is_same_error(earlier: &Failure, later: &Failure) -> bool {
-    earlier.cause == later.cause && first_error(earlier) == first_error(later)
+    earlier.cause == later.cause
+        && earlier.clues.missing_name == later.clues.missing_name
+        && first_error(earlier) == first_error(later)
 }
 
 fn first_line(failure: &Failure) -> &str {

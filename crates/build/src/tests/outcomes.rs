@@ -26,11 +26,14 @@ fn a_success_reports_the_wheel_and_the_totals() {
     let wheel = &report.wheels[0];
     assert_eq!(wheel.sha256, gpuwheel_model::digest::of_file(&wheel.path).unwrap());
     assert!(wheel.record.is_file());
-    assert_eq!(json_keys(&report), "archives compiles installed_into log peak_memory_bytes seconds wheels");
+    assert_eq!(
+        json_keys(&report),
+        "archives compile_kinds compiles fixes installed_into log peak_memory_bytes seconds wheels"
+    );
     let wheel_keys: Vec<_> = report.to_json()["wheels"][0].as_object().unwrap().keys().cloned().collect();
     assert_eq!(
         wheel_keys.join(" "),
-        "archs built_with changes coverage excluded path record sha256 size_bytes sources_serving_no_gpu"
+        "archs built_with changes coverage excluded path record sha256 size_bytes sources_serving_no_gpu unloaded"
     );
 }
 
@@ -47,7 +50,7 @@ fn a_failure_ends_the_run_and_keeps_what_came_before_it() {
     assert_eq!(fixture.attempts(), ["a", "b"]);
     assert_eq!(fixture.wheels(&report), ["a-1.0-py3-none-any.whl"]);
     assert_eq!(report.totals.as_ref().unwrap().compiles.total, 2 * COMPILES_PER_RUN);
-    assert_eq!(json_keys(&report), "compiles log peak_memory_bytes seconds");
+    assert_eq!(json_keys(&report), "compile_kinds compiles fixes log peak_memory_bytes seconds");
 }
 
 #[test]

@@ -61,12 +61,11 @@ fn affects_plans(variable: &str) -> bool {
         .any(|word| variable.contains(word))
 }
 
-/// Hides the 12 characters that name the view's folder, because they change with every build of gpuwheel.
+/// Hides the name of the view's folder, because it changes with every build of gpuwheel.
 fn mask_view_id(plan: &str) -> String {
-    match plan.split_once("views") {
-        Some((_, from_separator)) => plan.replace(&from_separator[1..=12], "[VIEW]"),
-        None => plan.to_owned(),
-    }
+    let Some((_, from_separator)) = plan.split_once("views") else { return plan.to_owned() };
+    let name = from_separator[1..].split(|c: char| !c.is_alphanumeric() && !"-.".contains(c)).next();
+    plan.replace(name.unwrap(), "[VIEW]")
 }
 
 /// The exit code of a plan and its lines that contain any of `phrases`. Panics if a phrase is missing.

@@ -161,7 +161,7 @@ fn build_that_silently_skips_cuda_is_refused_with_options_to_try() {
         "os.environ.get('DEMO_BUILD_OLD_CUDA'), os.getenv('CUDA_HOME'), os.getenv('NO_CUDA')",
     );
 
-    let without_package = sandbox.fails("build-wheel --arch 9.0", 5, "no-device-code");
+    let without_package = sandbox.fails("build-wheel --arch 9.0 --no-fixes", 5, "no-device-code");
     assert_snapshot!(without_package.error(), @r"
     error the wheel's own binaries hold no device code; the build said:
         ModuleNotFoundError: No module named 'wheel'
@@ -170,7 +170,7 @@ fn build_that_silently_skips_cuda_is_refused_with_options_to_try() {
     ");
 
     let without_variable =
-        sandbox.fails("build-wheel --arch 9.0 --build-requires wheel", 5, "no-device-code");
+        sandbox.fails("build-wheel --arch 9.0 --no-fixes --build-requires wheel", 5, "no-device-code");
     assert_snapshot!(without_variable.error(), @r"
     error the wheel's own binaries hold no device code; the build said:
         CUDA is disabled
@@ -178,6 +178,8 @@ fn build_that_silently_skips_cuda_is_refused_with_options_to_try() {
     remedy Try `--env DEMO_BUILD_OLD_CUDA=1`. If the project has a switch for CUDA, pass it with --env or -C. If it compiles no kernels, say --no-kernels or --accelerator cpu.
     ");
 
-    sandbox.succeeds("build-wheel --arch 9.0 --build-requires wheel --env DEMO_BUILD_OLD_CUDA=1");
+    sandbox.succeeds("build-wheel --arch 9.0 --no-fixes --build-requires wheel --env DEMO_BUILD_OLD_CUDA=1");
+    // The fixes find both options, although the first one alone still gives no device code.
+    sandbox.succeeds("build-wheel --arch 9.0");
     sandbox.fails("build-wheel --build-requires=--no-deps", 2, "bad-usage");
 }

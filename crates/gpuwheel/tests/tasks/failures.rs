@@ -82,7 +82,7 @@ fn compile_error_is_shown_instead_of_the_python_traceback() {
       src/horner.cu(2): error: identifier "misspelt" is undefined
           misspelt = 1;
           ^
-    remedy Correct the error above; the log has all the output.
+    remedy gpuwheel chose CUDA 13.0. If the project needs another version, name it with --accelerator; otherwise its sources need a change. The log has all the output.
     "#);
     assert_lacks(&failed.stderr, "Traceback");
     let log_path = failed.stderr.lines().find_map(|line| line.trim().strip_prefix("log ")).unwrap();

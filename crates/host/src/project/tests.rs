@@ -8,7 +8,10 @@ use super::*;
 
 /// Reads a project that consists of `files`, each given as its path and its content.
 fn read_project(files: &[(&str, &str)]) -> Project {
-    let temp_dir = tempfile::tempdir().unwrap();
+    write_and_read(&tempfile::tempdir().unwrap(), files)
+}
+
+fn write_and_read(temp_dir: &tempfile::TempDir, files: &[(&str, &str)]) -> Project {
     let root = Utf8Path::from_path(temp_dir.path()).unwrap();
     for (name, content) in files {
         fs::create_dir_all(root.join(name).parent().unwrap()).unwrap();
@@ -173,7 +176,8 @@ fn a_modules_provider_comes_from_any_list_of_the_projects_own() {
         ("requirements-build.txt", "\u{feff}-r more.txt\r\npything>=2  # For the build.\r\n"),
         ("PKG-INFO", "Name: demo\nRequires-Dist: pything>=2; extra == 'build'\n"),
     ] {
-        let project = read_project(&[("pyproject.toml", ""), file]);
+        let temp_dir = tempfile::tempdir().unwrap();
+        let project = write_and_read(&temp_dir, &[("pyproject.toml", ""), file]);
 
         assert_eq!(project.undeclared_provider_of("thing").unwrap(), *"pything>=2", "{}", file.0);
         assert_eq!(project.undeclared_provider_of("more"), None);

@@ -19,7 +19,7 @@ fn the_toolkit_is_chosen_to_match_the_installed_torch() {
         "/exact"
     );
     assert_eq!(downloads(&Scenario::new().with_torch(Some("13.2")).plan("")), "CUDA 13.2, ninja");
-    assert_eq!(downloads(&Scenario::new().with_torch(Some("12.4")).plan("")), "CUDA 12.6, ninja");
+    assert_eq!(downloads(&Scenario::new().with_torch(Some("12.4")).plan("")), "CUDA 12.4, ninja");
 }
 
 #[test]
