@@ -71,7 +71,8 @@ fn says_gpu_code_is_left_out(line: &str) -> bool {
     const COMPLAINTS: [&str; 8] =
         ["not found", "not available", "could not", "unable", "disabl", "skip", "without", "cpu only"];
     let is_echoed_command = line.starts_with("$ ");
-    let line = line.to_lowercase();
+    // The view's path has `cuda` in it.
+    let line = text::join(line.split(' ').filter(|word| !word.contains(['/', '\\'])), " ").to_lowercase();
     !is_echoed_command
         && SUBJECTS.iter().any(|word| line.contains(word))
         && COMPLAINTS.iter().any(|words| line.contains(words))

@@ -49,6 +49,10 @@ pub enum Change {
     HideProgram(String),
     /// In a private copy of the build files, replace this fixed path of a toolkit with the chosen toolkit's.
     ToolkitPath(String),
+    /// Set this variable of the project's own to what its name asks for: the toolkit's folder or version.
+    ToolkitVariable(String),
+    /// In a private copy of the sources, make the C files that Cython generated again.
+    RunCythonAgain,
     /// Turn on this CMake option, in a way that needs no help from the project's build script.
     CmakeOption(String),
     /// Give CMake the architectures in the same way, so that it has them before the project enables CUDA.
@@ -121,6 +125,8 @@ impl fmt::Display for Change {
             Self::AnswerGpuQuery(query) => write!(f, "have {query} report the requested GPUs"),
             Self::HideProgram(name) => write!(f, "hide {name} from the build"),
             Self::ToolkitPath(path) => write!(f, "use the chosen toolkit in place of {path}"),
+            Self::ToolkitVariable(name) => write!(f, "set {name} from the chosen toolkit"),
+            Self::RunCythonAgain => f.write_str("make the project's generated C files again with Cython"),
             Self::CmakeOption(name) => write!(f, "turn on the CMake option {name}"),
             Self::CmakeArchitectures => f.write_str("give CMake the architectures from the start"),
             Self::Variable { name, value } => write!(f, "set {name}={value}"),

@@ -21,6 +21,10 @@ impl Month {
         let months = seconds / SECONDS_PER_MONTH;
         Self { year: 1970 + months / 12, number: 1 + months % 12 }
     }
+
+    pub fn next(self) -> Self {
+        Self { year: self.year + self.number / 12, number: 1 + self.number % 12 }
+    }
 }
 
 impl fmt::Display for Month {
@@ -47,6 +51,12 @@ crate::serde_as_text!(Month);
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_month_after_december_is_in_the_next_year() {
+        let after = |text: &str| text.parse::<Month>().unwrap().next().to_string();
+        assert_eq!([after("2024-11"), after("2024-12")], ["2024-12", "2025-01"]);
+    }
 
     #[test]
     fn a_timestamp_and_a_written_date_give_the_same_month() {

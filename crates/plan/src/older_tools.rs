@@ -55,6 +55,11 @@ pub fn gcc_limit(month: Month) -> Option<u32> {
     released_after(&DATES.gcc, month).next().map(|version| version.major)
 }
 
+/// Whether the table has the breaking releases of this Python package.
+pub fn has_dates_of(package: &str) -> bool {
+    DATES.packages.contains_key(package)
+}
+
 /// Limits that keep `package` below each of its breaking releases, from the newest release to the oldest.
 /// With a `month`, there is at most one, which is for the first such release after it.
 pub fn package_limits(package: &str, month: Option<Month>) -> Vec<Requirement> {

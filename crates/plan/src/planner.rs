@@ -252,6 +252,9 @@ fn set_up_build(builder: &mut PlanBuilder, tools: &ChosenTools) -> Result<BuildS
     environment.use_view(builder, &view, python, torch.as_ref());
     environment.use_cmake_presets(&view);
     environment.apply(builder, toolchain.env_changes(builder, &view));
+    if let Some(version) = toolchain.toolkit_version().filter(|_| *vendor == Vendor::Cuda) {
+        environment.set_toolkit_variables(builder, &view, version);
+    }
     if builder.is_cross() {
         environment.apply(builder, cross::env_changes(&view, compiler));
     }

@@ -146,8 +146,8 @@ impl Provisioner<'_> {
         }
         // The local part of a version such as `2.9.0+cu130` names the index.
         let Some((_, backend)) = version.split_once('+') else { return Vec::new() };
-        // That index also has old copies of common packages, which must not hide the newer ones of the usual index.
-        vec![("UV_INDEX", pytorch_index_url(backend)), ("UV_INDEX_STRATEGY", "unsafe-best-match".to_owned())]
+        // That index also has old copies of common packages. If none of those fits, the usual index must be asked.
+        vec![("UV_INDEX", pytorch_index_url(backend)), ("UV_INDEX_STRATEGY", "unsafe-first-match".to_owned())]
     }
 
     fn user_environment(&self) -> Result<UserEnvironment> {

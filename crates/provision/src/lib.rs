@@ -15,6 +15,7 @@ mod install;
 mod libstdcxx;
 mod manifest;
 mod package_index;
+mod past_versions;
 mod pins;
 mod pip_config;
 mod prerequisite;

@@ -1,6 +1,7 @@
 //! Runs the project's own build backend, up to a wheel that is not yet checked.
 
 mod compiler_check;
+mod cython;
 mod dirs;
 mod own_libraries;
 mod pep517;

@@ -9,7 +9,7 @@ use gpuwheel_model::{Cause, Failure, Os, Requirement, Result};
 use serde::de::DeserializeOwned;
 
 use super::{
-    Assignment,
+    Assignment, cython,
     dirs::{self, TemporaryDir},
     own_libraries,
     pep517::{Hook, HookCall},
@@ -96,6 +96,8 @@ impl<'a> BackendRunner<'a> {
 
         let environment = context.step_with_error("Prepare the build environment", || {
             let declared = self.make_environment(plan.build_requires.clone())?;
+            let python = gpuwheel_provision::venv_python(&declared.venv);
+            cython::regenerate(self.prepared, python.as_str(), &declared.env, &mut self.monitor)?;
             let further = self.further_requirements(&declared)?;
             if further.is_empty() {
                 return Ok(declared);

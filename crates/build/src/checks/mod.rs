@@ -1,6 +1,7 @@
 //! What a freshly built wheel must pass before it reaches `--out`.
 
 pub(crate) mod device_code;
+mod kernel_sources;
 pub(crate) mod loader;
 mod loading;
 
@@ -25,7 +26,7 @@ pub(crate) fn run(prepared: &PreparedBuild, raw: &mut RawWheel, wheel: &Utf8Path
     let inspection = prepared.inspect(wheel)?;
     workspace.provisioner().check_sibling_ranges(&project.name, &inspection.requires)?;
     check_for_secrets(context, wheel)?;
-    let (verdict, coverage) = check_device_code(prepared, raw, &inspection)?;
+    let (verdict, coverage) = check_device_code(prepared, raw, wheel, &inspection)?;
 
     let torch = match &plan.torch {
         Some(torch) if inspection.links_torch() => {
@@ -101,6 +102,7 @@ fn check_for_secrets(context: &Context, wheel: &Utf8Path) -> Result<()> {
 fn check_device_code(
     prepared: &PreparedBuild,
     raw: &mut RawWheel,
+    wheel: &Utf8Path,
     inspection: &Inspection,
 ) -> Result<(String, Vec<Coverage>)> {
     let PreparedBuild { workspace, project, plan, .. } = prepared;
@@ -125,6 +127,10 @@ fn check_device_code(
     let verdict = match device_code::judge(inspection, wanted, expectation) {
         Ok(verdict) => verdict,
         Err(failure) if inspection.archs.is_empty() => {
+            if vendor == Vendor::Cuda && kernel_sources::are_compiled_at_run_time(project, wheel)? {
+                let verdict = "holds its kernels as source, and compiles them with NVRTC when it runs";
+                return Ok((verdict.to_owned(), Vec::new()));
+            }
             return Err(diagnosis::explain_missing_device_code(prepared, failure, &mut raw.output)?);
         }
         Err(failure) => return Err(failure),

@@ -6,6 +6,7 @@
 
 mod candidate;
 mod compile_errors;
+mod demands;
 mod gpu_build;
 mod incomplete_sdist;
 mod missing_things;
@@ -129,7 +130,7 @@ impl FixSearch {
             && let Some(mut candidate) = error.untried.pop_front()
         {
             let is_new = |change: &Change| !self.trials.iter().any(|trial| trial.has_tested(change));
-            if !candidate.changes.first().is_some_and(is_new) {
+            if !candidate.is_guess && !candidate.changes.first().is_some_and(is_new) {
                 continue;
             }
             candidate.changes.retain(is_new);
@@ -178,10 +179,13 @@ fn candidates(attempt: &FailedAttempt) -> Vec<Candidate> {
         .iter()
         .map(|change| older_tools::with_companions(attempt, change))
         .collect();
+    candidates.extend(older_tools::newer_cython_output(attempt));
     candidates.extend(missing_things::candidates(attempt));
+    candidates.extend(demands::candidates(attempt));
     candidates.extend(compile_errors::candidates(attempt));
     candidates.extend(gpu_build::candidates(attempt));
     candidates.extend(older_tools::guesses(attempt));
+    candidates.extend(older_tools::requirements_of_its_day(attempt));
     candidates
 }
 

@@ -1,6 +1,7 @@
 //! Fixes for sources that are older than their tools.
 
-use gpuwheel_model::{Cause, Change, Month, Version};
+use gpuwheel_host::project::CythonOutput;
+use gpuwheel_model::{Cause, Change, Month, Requirement, Version};
 use gpuwheel_plan::older_tools;
 
 use super::{
@@ -45,6 +46,10 @@ const PACKAGE_WORDS: [(&str, &[&str]); 6] = [
 /// For these, older versions are tried even if the project's age is unknown. Their errors come within seconds.
 const QUICK_TO_TRY: [&str; 3] = ["cython", "numpy", "setuptools"];
 
+/// The versions of the first five are seldom the cause. A wheel that is built with an old torch or NumPy works only
+/// with old ones, so those two are not taken back on a mere guess.
+const NEVER_DATED: [&str; 7] = ["wheel", "pip", "packaging", "ninja", "build", "torch", "numpy"];
+
 /// A known cure, together with what it cannot work without.
 pub(super) fn with_companions(attempt: &FailedAttempt, change: &Change) -> Candidate {
     let needs_cuda_12_torch = *change == Change::CudaBelow(CUDA_13)
@@ -54,6 +59,22 @@ pub(super) fn with_companions(attempt: &FailedAttempt, change: &Change) -> Candi
         return Candidate::cure([Change::TorchBelow(FIRST_TORCH_WITH_CUDA_13)]);
     }
     Candidate::cure([change.clone()])
+}
+
+/// A C file that an old Cython generated does not compile with a newer Python. The last Cython of its series mends that.
+pub(super) fn newer_cython_output(attempt: &FailedAttempt) -> Option<Candidate> {
+    let project = attempt.workspace.project();
+    let has_error = |output: &&CythonOutput| {
+        let name = output.path.file_name().unwrap_or_default();
+        attempt.failure.message.lines().any(|line| line.contains(name) && line.contains("error"))
+    };
+    let output = project.sources.hints.cython_outputs.iter().find(has_error)?;
+    // Directives that the script gives to Cython would be lost, and they can change what the code computes.
+    if project.scripts.code.contains("directives") {
+        return None;
+    }
+    let cython = Requirement::new(if output.is_from_cython_0 { "cython>=0.29.37,<3" } else { "cython>=3" });
+    Some(Candidate::cure([Change::RunCythonAgain, Change::BuildRequirement(cython)]))
 }
 
 /// Older tools that may cure an error for which no cure is known.
@@ -80,19 +101,46 @@ pub(super) fn guesses(attempt: &FailedAttempt) -> Vec<Candidate> {
     changes.into_iter().map(as_guess).collect()
 }
 
+/// The versions that all the build requirements had at the project's release, for an error that names none of them.
+pub(super) fn requirements_of_its_day(attempt: &FailedAttempt) -> Option<Candidate> {
+    let FailedAttempt { workspace, plan, failure } = attempt;
+    // These errors come quickly, so a wrong guess costs little.
+    let is_script_error = !attempt.is_compile_error()
+        && !failure.message.contains("CMake Error")
+        && matches!(failure.cause, Cause::BuildFailed | Cause::BuildIsolation | Cause::OutdatedProject);
+    if !failure.clues.is_from_backend || !(is_script_error || failure.cause == Cause::MissingHeader) {
+        return None;
+    }
+
+    let released = workspace.release_month()?;
+    let provisioner = workspace.provisioner();
+    let limit_for = |requirement: &Requirement| {
+        let name = requirement.name();
+        if requirement.url().is_some() || NEVER_DATED.contains(&name) {
+            return None;
+        }
+        if older_tools::has_dates_of(name) {
+            let limit = older_tools::package_limits(name, Some(released)).pop();
+            return limit.filter(|_| is_script_error).map(Change::BuildRequirement);
+        }
+        let then = provisioner.version_as_of(requirement, Some(released)).ok()??;
+        let now = provisioner.version_as_of(requirement, None).ok()??;
+        (then != now).then(|| Change::BuildRequirement(Requirement::new(format!("{name}<={then}"))))
+    };
+    let mut changes: Vec<_> = plan.build_requires.iter().filter_map(limit_for).collect();
+    changes.retain(|change| workspace.would_change_build(change));
+    (!changes.is_empty()).then(|| Candidate::guess(changes))
+}
+
 fn older_packages(attempt: &FailedAttempt, released: Option<Month>) -> Vec<Change> {
     let text = attempt.text();
-    let is_script_error = !attempt.is_compile_error() && attempt.failure.cause == Cause::BuildFailed;
     let mut limits = Vec::new();
     for (package, words) in PACKAGE_WORDS {
         if !attempt.plan.build_requires.iter().any(|requirement| requirement.name() == package) {
             continue;
         }
         let is_named = words.iter().any(|word| text.contains(word));
-        // setuptools runs all of `setup.py`, so it may be behind an error that does not name it.
-        let is_suspect =
-            is_named || (package == "setuptools" && is_script_error && !text.contains("CMake Error"));
-        if is_suspect && released.is_some() {
+        if is_named && released.is_some() {
             limits.extend(older_tools::package_limits(package, released));
         }
         if is_named && QUICK_TO_TRY.contains(&package) {

@@ -42,9 +42,11 @@ fn cause_from_project(attempt: &FailedAttempt) -> Option<(Cause, &'static str)> 
     if failure.cause != Cause::BuildFailed {
         return None;
     }
-    if workspace.project().sources.hints.downloads_with_cmake
-        && failure.message.contains("could not find requested file")
-    {
+    // A failed download leaves no file, or an empty one that defines nothing.
+    let lacks_cmake_file = ["could not find requested file", "Unknown CMake command"]
+        .iter()
+        .any(|words| failure.message.contains(words));
+    if workspace.project().sources.hints.downloads_with_cmake && lacks_cmake_file {
         let remedy = "The project's CMake files download that, and the download failed: check the network and the proxy.";
         return Some((Cause::DownloadFailed, remedy));
     }

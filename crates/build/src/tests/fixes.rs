@@ -270,3 +270,40 @@ fn the_first_missing_library_brings_the_others_that_the_sources_show() {
     assert_eq!(changes(&fixture.build(&["a"], CUDA)), ["fetch nccl", "fetch cudnn"]);
     assert_eq!(fixture.attempts().len(), 2);
 }
+
+#[test]
+fn a_variable_that_the_script_demands_gets_the_toolkits_version() {
+    let fixture = failing_with(&["RuntimeError: DEMO_CUDA_MAJOR and OTHER_CUDA_MAJOR must be set"]);
+    fixture.write("a/setup.py", "import os\nos.environ.get('DEMO_CUDA_MAJOR')");
+    let report = fixture.build(&["a"], CUDA);
+
+    assert_eq!(changes(&report), ["set DEMO_CUDA_MAJOR from the chosen toolkit"]);
+    assert!(fixture.planned("/env")[1].contains(r#""DEMO_CUDA_MAJOR":"13""#));
+}
+
+#[test]
+fn advice_is_followed_only_if_it_turns_on_an_option_that_the_gpu_build_needs() {
+    for (error, expected) in [
+        (
+            "meson.build:2:2: ERROR: GPU builds need -Dint32=true",
+            &["give the backend the setting setup-args=-Dint32=true"][..],
+        ),
+        ("meson.build:2:2: ERROR: The GPU build is broken, try -Dint32=false", &[]),
+        ("meson.build:2:2: ERROR: The GPU build is broken, try -Dcpu_only=true", &[]),
+        ("meson.build:2:2: ERROR: GPU builds need -Dundeclared=true", &[]),
+        ("meson.build:2:2: ERROR: It would be faster with -Dint32=true", &[]),
+    ] {
+        let fixture = failing_with(&[error]);
+        fixture.write("a/meson.options", "option('int32', value: false)\noption('cpu_only', value: false)");
+
+        assert_eq!(changes(&fixture.build(&["a"], CUDA)), expected, "{error}");
+    }
+}
+
+#[test]
+fn a_variable_that_cmake_takes_as_its_cuda_switch_is_set_beforehand() {
+    let fixture = failing_with(&[]);
+    fixture.write("a/CMakeLists.txt", "if(\"$ENV{DEMO_CORE_CUDA}\" STREQUAL \"yes\")\nif($ENV{NO_CUDA})");
+
+    assert_eq!(changes(&fixture.build(&["a"], CUDA)), ["set DEMO_CORE_CUDA=yes"]);
+}

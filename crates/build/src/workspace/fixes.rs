@@ -122,6 +122,7 @@ impl Workspace<'_> {
             Change::ToolkitPath(path) => {
                 self.may_copy_sources && before.view.cuda.is_some() && !Utf8Path::new(path).exists()
             }
+            Change::RunCythonAgain => self.may_copy_sources,
             Change::TorchBelow(limit) => {
                 let is_older_already = before.torch.as_ref().is_some_and(|torch| {
                     gpuwheel_model::Version::find_in(&torch.version).is_some_and(|version| version < *limit)

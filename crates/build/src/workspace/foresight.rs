@@ -174,6 +174,12 @@ impl Workspace<'_> {
                 changes.push(Change::CmakeOption(name.to_owned()));
             }
         }
+        if !has_any_switch && vendor == Vendor::Cuda {
+            let variables = project.sources.hints.cmake_switch_variables.iter();
+            changes.extend(
+                variables.map(|(name, value)| Change::Variable { name: name.clone(), value: value.clone() }),
+            );
+        }
         changes.into_iter().map(|change| Fix::new(CAUSE, change)).collect()
     }
 }

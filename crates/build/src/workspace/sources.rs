@@ -82,7 +82,7 @@ impl Workspace<'_> {
                 |fix| if let Change::ToolkitPath(path) = &fix.change { Some(path.clone()) } else { None },
             )
             .collect();
-        if !old_paths.is_empty() {
+        if !old_paths.is_empty() || self.fixes().iter().any(|fix| fix.change == Change::RunCythonAgain) {
             self.leave_users_folder()?;
         }
         let Some(sources) = &mut self.private_sources else { return Ok(()) };

@@ -15,6 +15,8 @@ pub(super) struct Package {
     pub(super) name: String,
     pub(super) version: String,
     pub(super) build_system: String,
+    /// The Python to build with, for a package that does not support 3.11.
+    pub(super) python: Option<String>,
     /// Whether it stayed unread while gpuwheel's fixes were written.
     #[serde(default)]
     pub(super) held_out: bool,

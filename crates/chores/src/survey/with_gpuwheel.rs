@@ -21,8 +21,9 @@ pub(super) fn build(
 ) -> Result<Outcome> {
     let requirement = package.requirement();
     let deadline = format!("{}s", time_limit.as_secs());
-    let args =
-        ["build-wheel", &requirement, "--arch", GPU, "--deadline", &deadline, "--out", output_dir.as_str()];
+    let mut args = vec!["build-wheel", &requirement, "--arch", GPU, "--deadline", &deadline];
+    args.extend(["--out", output_dir.as_str()]);
+    args.extend(package.python.iter().flat_map(|python| ["--python", python]));
 
     let start = Instant::now();
     let output = gpuwheel.command(&args).ignore_status().output()?;

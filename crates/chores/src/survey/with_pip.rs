@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use camino::{Utf8Path, Utf8PathBuf};
 use gpuwheel_host::{Env, list_dir};
 use gpuwheel_model::{Cause, Secrets};
@@ -46,11 +46,12 @@ impl<'a> Pip<'a> {
         time_limit: Duration,
         output_dir: &Utf8Path,
     ) -> Result<Outcome> {
+        let python = self.python_for(package)?;
         let start = Instant::now();
         let cancel = Cancel::default();
         cancel.stop_within(time_limit, start);
         let log = Log::new(output_dir, Secrets::default());
-        let ended = self.command(package, output_dir).run(&log, &cancel, &mut |_| Ok(()));
+        let ended = self.command(package, &python, output_dir).run(&log, &cancel, &mut |_| Ok(()));
         let seconds = start.elapsed().as_secs();
 
         let (result, cause) = match ended {
@@ -65,7 +66,15 @@ impl<'a> Pip<'a> {
         Ok(Outcome { result, seconds, cause, ..Outcome::default() })
     }
 
-    fn command(&self, package: &Package, output_dir: &Utf8Path) -> Command {
+    fn python_for(&self, package: &Package) -> Result<String> {
+        let Some(version) = &package.python else { return Ok("python3".to_owned()) };
+        let host: Value =
+            serde_json::from_str(&self.gpuwheel.command(&["doctor", "--python", version]).read()?)?;
+        let executable = host["python"]["executable"].as_str();
+        Ok(executable.with_context(|| format!("Python {version} is not installed"))?.to_owned())
+    }
+
+    fn command(&self, package: &Package, python: &str, output_dir: &Utf8Path) -> Command {
         let mut env = Env::from_process();
         for name in TOOLKIT_VARIABLES {
             env.set(name, &self.toolkit_env[name]);
@@ -74,7 +83,7 @@ impl<'a> Pip<'a> {
 
         let pip = self.packages_dir.join("pip");
         let requirement = package.requirement();
-        let mut words = vec!["python3", pip.as_str(), "wheel", "--verbose", "--no-deps", "--no-cache-dir"];
+        let mut words = vec![python, pip.as_str(), "wheel", "--verbose", "--no-deps", "--no-cache-dir"];
         words.extend(["--no-binary", &package.name, "--wheel-dir", output_dir.as_str(), &requirement]);
         if package.build_system == "torch" {
             words.push("--no-build-isolation");

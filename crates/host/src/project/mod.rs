@@ -24,11 +24,11 @@ use serde::Serialize;
 use crate::{read_text, read_toml_or_empty};
 
 pub use checkout::{CmakeCache, EmptySubmodule};
-pub use hints::{Hints, RemovedApi, replace_toolkit_path};
+pub use hints::{CythonOutput, Hints, RemovedApi, replace_toolkit_path};
 use pyproject::{BuildSystem, LEGACY_BACKEND, PyProject};
 pub use python_scripts::PythonScripts;
 pub use sources::{SourceSummary, is_generated_dir};
-pub use switches::{BackendSwitch, vendor_of_switch};
+pub use switches::{BackendSwitch, is_enabling_name, vendor_of_switch};
 
 /// If the path of a source file is longer than this, the project is built under its short Windows name.
 ///

@@ -213,6 +213,9 @@ impl SourceSummary {
 
             let source = read_start(path, SOURCE_BYTES_TO_READ);
             self.hints.scan_source(relative_path, &source);
+            if source.starts_with(b"/* Generated") && path.with_extension("pyx").is_file() {
+                self.hints.note_cython_output(relative_path, &source);
+            }
             kernel_vendor = kernel_vendor.or(self.scan_includes(&source));
         } else if CYTHON_EXTENSIONS.contains(&untemplated_extension) {
             self.scan_cython(&String::from_utf8_lossy(&read_start(path, BUILD_FILE_BYTES_TO_READ)));

@@ -19,6 +19,12 @@ const SETTING_WORDS: [&str; 12] = [
     "ARCH", "ARCHS", "DEVICES", "DIR", "FLAGS", "HOME", "LIST", "PATH", "ROOT", "THREADS", "VERSION", "NVCC",
 ];
 
+/// Whether turning on the option `name` adds something to the build, as far as its name shows.
+pub fn is_enabling_name(name: &str) -> bool {
+    let takes_away = |word| NON_ENABLING_WORDS.contains(&word) || ["CPU", "IGNORE", "ALLOW"].contains(&word);
+    !name.to_uppercase().split(['_', '-']).any(takes_away)
+}
+
 /// Returns the vendor whose GPU build a variable or CMake option called `name` turns on.
 pub fn vendor_of_switch(name: &str) -> Option<Vendor> {
     let words: Vec<_> = name.split('_').collect();
@@ -120,6 +126,21 @@ pub(super) fn cmake_switch_options(cmake_script: &str) -> BTreeSet<String> {
     let code = strip_comments(cmake_script);
     let names = cmake_options(&code).map(|(name, _)| name);
     names.filter(|name| vendor_of_switch(name).is_some()).map(str::to_owned).collect()
+}
+
+/// Returns the variables that CMake code tests as in `if("$ENV{DEMO_CUDA}" STREQUAL "yes")`, with their values for yes.
+pub(super) fn cmake_switch_variables(code: &str) -> BTreeMap<String, String> {
+    let mut variables = BTreeMap::new();
+    for line in code.lines().filter(|line| line.trim_start().to_lowercase().starts_with("if")) {
+        let Some((name, rest)) = line.split_once("ENV{").and_then(|(_, rest)| rest.split_once('}')) else {
+            continue;
+        };
+        if (name.ends_with("CUDA") || name.ends_with("GPU")) && is_possible_switch(name) {
+            let value = rest.split(|c: char| !c.is_alphanumeric()).find(|word| means_yes(word));
+            variables.insert(name.to_owned(), value.unwrap_or("1").to_owned());
+        }
+    }
+    variables
 }
 
 /// Returns the options of a `CMakeLists.txt` that are off by default, and whose names suggest a GPU build.

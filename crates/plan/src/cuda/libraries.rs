@@ -62,7 +62,7 @@ pub(super) fn collect_layers(
 /// projects look for them through variables of their own.
 pub(super) fn point_at_fetched(builder: &PlanBuilder, view: &View, changes: &mut EnvChanges) {
     let libraries = builder.fixes_of(|change| match change {
-        Change::CudaLibrary(name) => Library::by_name(name),
+        Change::CudaLibrary(name) | Change::SharedForStatic(name) => Library::by_name(name),
         _ => None,
     });
     if !libraries.is_empty() {

@@ -1,6 +1,6 @@
 //! Sets the variables and backend settings that fixes ask for, wherever the user has set none.
 
-use gpuwheel_model::{Change, Os, text};
+use gpuwheel_model::{Change, Os, Version, text};
 
 use super::Environment;
 use crate::{View, builder::PlanBuilder, dependencies::DependencyDirs, toolchain::Toolchain};
@@ -24,6 +24,25 @@ impl Environment {
                     }
                 }
                 _ => {}
+            }
+        }
+    }
+
+    /// Sets each variable whose name shows what it wants to know about the toolkit, whose version is `version`.
+    pub(crate) fn set_toolkit_variables(&mut self, builder: &PlanBuilder, view: &View, version: Version) {
+        for fix in builder.fixes {
+            let Change::ToolkitVariable(name) = &fix.change else { continue };
+            let value = if name.ends_with("MAJOR") || name.ends_with("MAJOR_VERSION") {
+                version.major.to_string()
+            } else if name.ends_with("VERSION") {
+                version.to_string()
+            } else if ["HOME", "PATH", "ROOT", "DIR"].iter().any(|word| name.ends_with(word)) {
+                view.dir.to_string()
+            } else {
+                continue;
+            };
+            if builder.user_variable(name).is_none() && !self.variables.contains_key(name) {
+                self.set(name, value);
             }
         }
     }

@@ -1,6 +1,7 @@
 //! Tests of how commands for nvcc and the host compiler are rewritten, and the fixtures that other
 //! tests share.
 
+mod compile_fixes;
 mod windows;
 
 use std::collections::BTreeSet;
