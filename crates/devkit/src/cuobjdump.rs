@@ -5,11 +5,12 @@ use std::{collections::BTreeSet, fs::File, io};
 use anyhow::{Context, Result};
 use camino::{Utf8Path, Utf8PathBuf};
 
-use crate::packages::from_conda;
+use crate::packages::from_pypi;
 
 /// Fetches `cuobjdump`, once, and returns its path.
 pub fn cuobjdump() -> Result<Utf8PathBuf> {
-    Ok(from_conda(&["cuda-cuobjdump=13.2"])?.join("cuobjdump"))
+    // Versions before 13.4 cannot read what nvcc's `--concat` makes.
+    Ok(from_pypi(&["nvidia-cuda-cuobjdump==13.4.*"])?.join("nvidia/cu13/bin/cuobjdump"))
 }
 
 /// Returns the targets that `cuobjdump` lists in a wheel's Linux libraries, such as `sm_90` and `compute_90`.
