@@ -39,9 +39,12 @@ pub fn cuobjdump_targets(wheel: &Utf8Path) -> Result<BTreeSet<String>> {
 /// Parses a listing whose sections begin with `Fatbin elf code` or `Fatbin ptx code`, and hold `arch = sm_90`.
 fn parse_targets(listing: &str) -> Result<Vec<String>> {
     let mut targets = Vec::new();
-    for section in listing.split("Fatbin ").skip(1) {
-        let capability =
-            section.lines().find_map(|line| line.strip_prefix("arch = sm_")).context("unexpected listing")?;
+    // The members of a concatenated entry follow it as sections of their own.
+    for section in listing.split("Fatbin ").skip(1).filter(|section| !section.starts_with("concatenated")) {
+        let capability = section
+            .lines()
+            .find_map(|line| line.trim().strip_prefix("arch = sm_"))
+            .context("unexpected listing")?;
         let kind = if section.starts_with("ptx") { "compute" } else { "sm" };
         targets.push(format!("{kind}_{capability}"));
     }

@@ -43,7 +43,7 @@ pub enum CacheBucket {
     Objects,
     /// Build folders on Windows, where a build folder inside the project would have too long a path.
     Builds,
-    /// How much memory and time each project's files took to compile.
+    /// How much memory and time each project's files took to compile, and which fixes it needed.
     History,
     /// A record of what went into each wheel.
     Records,

@@ -132,6 +132,9 @@ pub struct CudaLauncherConfig {
     /// Whether the toolkit's C++ library rejects MSVC's traditional preprocessor.
     #[serde(default)]
     pub needs_standard_preprocessor: bool,
+    /// The libraries that fixes add to every link, by the names that follow `-l`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub added_libraries: Vec<String>,
 }
 
 /// The launcher's settings for a toolkit whose compilers are clang or a wrapper around it.

@@ -40,6 +40,7 @@ use gpuwheel_model::{Cause, Failure, Result, Sibling};
 use gpuwheel_plan::lock::PinnedPackages;
 use gpuwheel_process::{Cancel, Log};
 pub use install::{TorchConstraint, is_in_uv_cache};
+pub use past_versions::PastVersion;
 pub use run_tool::map_tool_failure;
 pub use venv::{installed_packages, site_dirs, venv_python};
 pub use work_dir::WorkDir;

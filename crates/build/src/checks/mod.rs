@@ -7,7 +7,7 @@ mod loading;
 
 use camino::Utf8Path;
 use gpuwheel_host::project::Project;
-use gpuwheel_model::{Cause, Failure, Os, Result, Vendor};
+use gpuwheel_model::{Cause, Change, Exit, Failure, Os, Result, Vendor};
 use gpuwheel_wheel::{AuditFindings, AuditPolicy, Coverage, GpuRequirements, Inspection, TargetTorch, Wheel};
 
 use crate::{backend::RawWheel, context::Context, diagnosis, prepared::PreparedBuild};
@@ -26,6 +26,7 @@ pub(crate) fn run(prepared: &PreparedBuild, raw: &mut RawWheel, wheel: &Utf8Path
     let inspection = prepared.inspect(wheel)?;
     workspace.provisioner().check_sibling_ranges(&project.name, &inspection.requires)?;
     check_for_secrets(context, wheel)?;
+    check_needs_no_static_cufft(prepared, wheel)?;
     let (verdict, coverage) = check_device_code(prepared, raw, wheel, &inspection)?;
 
     let torch = match &plan.torch {
@@ -96,6 +97,22 @@ fn check_for_secrets(context: &Context, wheel: &Utf8Path) -> Result<()> {
         format!("{file} in the wheel holds the secret from {}", origins[secret]),
         "Keep it out of the project's files and macros, or unset it for the build. If the value is meant to be public, give it under a name that does not suggest a secret.",
     ))
+}
+
+/// The shared cuFFT has the function that sets a callback, but it only returns an error.
+fn check_needs_no_static_cufft(prepared: &PreparedBuild, wheel: &Utf8Path) -> Result<()> {
+    let replaces_static = Change::SharedForStatic("cufft".to_owned());
+    if !prepared.workspace.fixes().iter().any(|fix| fix.change == replaces_static)
+        || Wheel::open(wheel)?.find_file_containing(&["cufftXtSetCallback\0"])?.is_none()
+    {
+        return Ok(());
+    }
+    Err(Failure::new(
+        Cause::MissingLibrary,
+        "the project gives cuFFT callbacks, which work only with the static cuFFT, and the fetched one is shared",
+        "Install a full CUDA toolkit, and name it with --toolkit.",
+    )
+    .with_exit(Exit::ChecksFailed))
 }
 
 /// Returns the verdict in words, and how many of the files serve each GPU.

@@ -20,12 +20,14 @@ impl FailedAttempt<'_> {
         self.failure.message.replace(['"', '‘', '’', '`'], "'")
     }
 
-    /// Whether a compiler or linker reported the error.
     pub(super) fn is_compile_error(&self) -> bool {
-        [": error", ": fatal error", "undefined reference"]
-            .iter()
-            .any(|label| self.failure.message.contains(label))
+        is_compile_error(self.failure)
     }
+}
+
+/// Whether a compiler or linker reported the error.
+pub(super) fn is_compile_error(failure: &Failure) -> bool {
+    [": error", ": fatal error", "undefined reference"].iter().any(|label| failure.message.contains(label))
 }
 
 /// Changes that are tried together.

@@ -48,6 +48,8 @@ pub(super) fn candidates(attempt: &FailedAttempt) -> Vec<Candidate> {
                 .map(|change| Candidate::guess([change])),
         );
         candidates.extend(all_together(attempt, likely_switches(attempt)));
+        // Some projects give up all their GPU code when they do not find one of these.
+        candidates.extend(all_together(attempt, missing_things::libraries_not_yet_fetched(attempt)));
     }
     let scripts = attempt.workspace.project().scripts.code.to_lowercase();
     let may_ask_in_secret = lacks_gpu_code && asks_about_devices(&scripts);

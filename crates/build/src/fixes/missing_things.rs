@@ -156,13 +156,15 @@ fn also_lacking(attempt: &FailedAttempt) -> Vec<Change> {
     let dependencies = sources.hints.dependencies.iter().filter_map(|name| Dependency::by_name(name));
     let mut changes: Vec<_> =
         dependencies.filter(is_lacking).map(|found| Change::Dependency(found.name.clone())).collect();
-    let libraries = sources.cuda_libraries.iter().filter_map(|name| Library::by_name(name));
-    changes.extend(
-        libraries
-            .filter(|library| library.on_demand)
-            .map(|library| Change::CudaLibrary(library.name.clone())),
-    );
+    changes.extend(libraries_not_yet_fetched(attempt));
     changes
+}
+
+/// The libraries such as cuDNN that the sources use, and that are too large to fetch before a build has failed.
+pub(super) fn libraries_not_yet_fetched(attempt: &FailedAttempt) -> Vec<Change> {
+    let names = attempt.workspace.project().sources.cuda_libraries.iter();
+    let libraries = names.filter_map(|name| Library::by_name(name)).filter(|library| library.on_demand);
+    libraries.map(|library| Change::CudaLibrary(library.name.clone())).collect()
 }
 
 /// Whether the system, or a folder of the project's own, already has the dependency's headers.

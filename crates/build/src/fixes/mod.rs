@@ -18,7 +18,7 @@ use std::collections::VecDeque;
 use gpuwheel_model::{Cause, Change, Exit, Failure, Fix, Result, text};
 use gpuwheel_plan::Plan;
 
-use self::candidate::{Candidate, FailedAttempt, first_error};
+use self::candidate::{Candidate, FailedAttempt, first_error, is_compile_error};
 pub(crate) use self::incomplete_sdist::check_sdist_has_kernels;
 use crate::workspace::Workspace;
 
@@ -39,6 +39,18 @@ struct Error {
     untried: VecDeque<Candidate>,
     /// The candidate that is applied for it now.
     applied: Option<Candidate>,
+}
+
+impl Error {
+    /// A guess that has brought the build from an error in its script to one in its sources was right.
+    fn confirm_guess_by(&mut self, later: &Failure) {
+        if let Some(candidate) = &mut self.applied
+            && !is_compile_error(&self.failure)
+            && is_compile_error(later)
+        {
+            candidate.is_guess = false;
+        }
+    }
 }
 
 struct Trial {
@@ -96,6 +108,9 @@ impl FixSearch {
 
         match plan {
             Some(plan) if self.errors.is_empty() || (has_run && !is_unchanged) => {
+                if let Some(earlier) = self.errors.last_mut() {
+                    earlier.confirm_guess_by(&failure);
+                }
                 let untried = candidates(&FailedAttempt { workspace, plan: &plan, failure: &failure }).into();
                 self.errors.push(Error { failure, plan, untried, applied: None });
             }

@@ -102,34 +102,40 @@ pub(super) fn guesses(attempt: &FailedAttempt) -> Vec<Candidate> {
 }
 
 /// The versions that all the build requirements had at the project's release, for an error that names none of them.
-pub(super) fn requirements_of_its_day(attempt: &FailedAttempt) -> Option<Candidate> {
+pub(super) fn requirements_of_its_day(attempt: &FailedAttempt) -> Vec<Candidate> {
     let FailedAttempt { workspace, plan, failure } = attempt;
     // These errors come quickly, so a wrong guess costs little.
     let is_script_error = !attempt.is_compile_error()
         && !failure.message.contains("CMake Error")
         && matches!(failure.cause, Cause::BuildFailed | Cause::BuildIsolation | Cause::OutdatedProject);
     if !failure.clues.is_from_backend || !(is_script_error || failure.cause == Cause::MissingHeader) {
-        return None;
+        return Vec::new();
+    }
+    let Some(released) = workspace.release_month() else { return Vec::new() };
+
+    // A version that has no wheel must be built itself, which may take long. Those are tried last.
+    let (mut with_wheels, mut without_wheels) = (Vec::new(), Vec::new());
+    for requirement in plan.build_requires.iter().filter(|requirement| may_be_too_new(requirement)) {
+        let name = requirement.name();
+        if older_tools::has_dates_of(name) {
+            with_wheels
+                .extend(older_tools::package_limits(name, Some(released)).pop().filter(|_| is_script_error));
+        } else if let Ok(Some(past)) = workspace.provisioner().superseded_version(requirement, released) {
+            let limits = if past.has_wheel { &mut with_wheels } else { &mut without_wheels };
+            limits.push(Requirement::new(format!("{name}<={}", past.version)));
+        }
     }
 
-    let released = workspace.release_month()?;
-    let provisioner = workspace.provisioner();
-    let limit_for = |requirement: &Requirement| {
-        let name = requirement.name();
-        if requirement.url().is_some() || NEVER_DATED.contains(&name) {
-            return None;
-        }
-        if older_tools::has_dates_of(name) {
-            let limit = older_tools::package_limits(name, Some(released)).pop();
-            return limit.filter(|_| is_script_error).map(Change::BuildRequirement);
-        }
-        let then = provisioner.version_as_of(requirement, Some(released)).ok()??;
-        let now = provisioner.version_as_of(requirement, None).ok()??;
-        (then != now).then(|| Change::BuildRequirement(Requirement::new(format!("{name}<={then}"))))
+    let as_guess = |limits: Vec<Requirement>| {
+        let changes = limits.into_iter().map(Change::BuildRequirement);
+        Candidate::guess(changes.filter(|change| workspace.would_change_build(change)))
     };
-    let mut changes: Vec<_> = plan.build_requires.iter().filter_map(limit_for).collect();
-    changes.retain(|change| workspace.would_change_build(change));
-    (!changes.is_empty()).then(|| Candidate::guess(changes))
+    vec![as_guess(with_wheels), as_guess(without_wheels)]
+}
+
+fn may_be_too_new(requirement: &Requirement) -> bool {
+    let has_upper_limit = ["<", "==", "~="].iter().any(|sign| requirement.range_text().contains(sign));
+    !has_upper_limit && requirement.url().is_none() && !NEVER_DATED.contains(&requirement.name())
 }
 
 fn older_packages(attempt: &FailedAttempt, released: Option<Month>) -> Vec<Change> {

@@ -213,6 +213,16 @@ fn the_error_after_a_cure_is_the_real_one_but_the_error_after_a_guess_is_not() {
 }
 
 #[test]
+fn a_guess_that_gets_the_build_past_its_script_is_kept() {
+    let fixture = failing_with(&["error: unknown file type '.pxd'", SYNTAX_ERROR, SYNTAX_ERROR]);
+    make_old_sdist(&fixture);
+    let report = fixture.build(&["a"], "accelerator=cpu");
+
+    assert_eq!(changes(&report)[0], "build with setuptools<69");
+    assert!(failure_of(&report).message.starts_with(&format!("the build failed:\n{SYNTAX_ERROR}")));
+}
+
+#[test]
 fn the_number_of_tries_is_bounded() {
     let names = "array atomic function map set mutex vector tuple thread string sort iota setw exchange";
     let error = |name| &*format!("a.cpp:1:1: error: '{name}' is not a member of 'std'").leak();

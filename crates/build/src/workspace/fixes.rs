@@ -180,6 +180,6 @@ impl Workspace<'_> {
             project.version.as_ref().or(project.sdist_version.as_ref()).unwrap_or(&project.scripts.code);
         let patches: Vec<_> = self.patches.iter().map(|patch| &patch.sha256).collect();
         let key = fingerprint(&(&project.stable_id, version, vendor, patches));
-        self.cache.entry_dir(CacheBucket::Projects, &key).join("fixes.json")
+        self.cache.entry_dir(CacheBucket::History, &format!("{key}.fixes"))
     }
 }

@@ -25,8 +25,10 @@ pub(super) fn build(
     args.extend(["--out", output_dir.as_str()]);
     args.extend(package.python.iter().flat_map(|python| ["--python", python]));
 
+    // The build must find its fixes and compile its objects itself, as on a machine that has never seen the package.
+    gpuwheel.run(&["cache", "clean", "history"])?;
     let start = Instant::now();
-    let output = gpuwheel.command(&args).ignore_status().output()?;
+    let output = gpuwheel.command_with_cold_cache(&args).ignore_status().output()?;
     let seconds = start.elapsed().as_secs();
     fs_err::write(output_dir.join("report.json"), &output.stdout)?;
     fs_err::write(output_dir.join("messages.txt"), &output.stderr)?;

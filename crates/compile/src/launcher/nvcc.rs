@@ -11,7 +11,7 @@ use gpuwheel_model::{
 
 use super::{
     RewrittenCommand,
-    command_line::{Argument, CommandLine, HOST_COMPILER_OPTIONS, OPTIONS_FILE_OPTIONS},
+    command_line::{Argument, COMPILE_ONLY_FLAGS, CommandLine, HOST_COMPILER_OPTIONS, OPTIONS_FILE_OPTIONS},
     cxx_standard, msvc,
     nvcc_targets::{self, Target},
     nvcc_threads,
@@ -61,6 +61,11 @@ pub(super) fn rewrite(
         changes.extend(enable_standard_preprocessor(&mut line, config, cuda));
     }
 
+    if job.is_some() && makes_binary(&line) {
+        line.arguments
+            .extend(cuda.added_libraries.iter().map(|name| Argument::from_word(format!("-l{name}"))));
+    }
+
     let mut added_gpus = Vec::new();
     if let Some(listed) = rewritable_targets(&line, config) {
         let selected = if config.rewrite == RewriteMode::ReplaceArchs {
@@ -93,6 +98,14 @@ pub(super) fn rewrite(
         job.omitted_gpus = omitted_gpus.to_vec();
     }
     RewrittenCommand { args: line.into_words(), job }
+}
+
+/// Whether the command links a program or a shared library.
+fn makes_binary(line: &CommandLine) -> bool {
+    let other_products = ["-dlink", "--device-link", "-lib", "--lib", "-fatbin", "--fatbin"];
+    !line.has_any(&COMPILE_ONLY_FLAGS)
+        && !line.has_any(&SINGLE_TARGET_FLAGS)
+        && !line.has_any(&other_products)
 }
 
 /// Replaces each `--options-file` with the file's contents, if they include something to rewrite.

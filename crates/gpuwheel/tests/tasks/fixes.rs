@@ -29,6 +29,20 @@ fn missing_header_is_included_and_finished_objects_come_from_the_cache() {
 }
 
 #[test]
+fn cleaning_the_history_forgets_the_fixes() {
+    let sandbox = Sandbox::from_build_script("g++ -shared -fPIC old.cpp -o old.so").with_empty_cache("own");
+    let build = format!("{BUILD_FOR_CPU} --no-cache");
+    sandbox.write("old.cpp", "uint8_t old;");
+    sandbox.succeeds(&build);
+    sandbox.write("old.cpp", "char mended;");
+    assert_eq!(changes(&sandbox.succeeds(&build)), ["include <stdint.h> where it is needed"]);
+
+    sandbox.succeeds("cache clean history");
+
+    assert!(changes(&sandbox.succeeds(&build)).is_empty());
+}
+
+#[test]
 fn bare_werror_is_relaxed_for_a_newer_warning_but_a_named_one_is_not() {
     let sandbox = Sandbox::from_build_script("gcc -shared -fPIC $FLAG old.c -o old.so");
     sandbox.write(
@@ -216,6 +230,7 @@ if(DEMO_GPU)
   enable_language(CUDA)
   find_library(NCCL_LIBRARY nccl_static REQUIRED)
   add_library(demo SHARED kernel.cu)
+  set_target_properties(demo PROPERTIES CUDA_SEPARABLE_COMPILATION ON)
   target_link_libraries(demo ${NCCL_LIBRARY})
 endif()
 ",
@@ -226,6 +241,35 @@ endif()
     assert_eq!(built.cuda_targets(), "sm_86");
     assert_eq!(changes(&built)[0], "turn on the CMake option DEMO_GPU");
     assert!(changes(&built).contains(&"link the shared nccl in place of the static one"));
+}
+
+#[test]
+#[ignore = "slow: fetches NCCL"]
+fn library_without_which_the_project_leaves_out_its_gpu_code_is_fetched() {
+    let sandbox =
+        Sandbox::from_build_script(&format!("[ -e $CUDA_HOME/include/nccl.h ] || exit 0\n{COMPILE_KERNEL}"));
+    sandbox.write("network.h", "#include <nccl.h>");
+
+    assert_eq!(changes(&sandbox.succeeds(BUILD_FOR_GPU)), ["fetch nccl"]);
+}
+
+#[test]
+#[ignore = "slow: fetches cuFFT"]
+fn shared_cufft_replaces_the_static_one_unless_the_project_sets_callbacks() {
+    let sandbox = Sandbox::from_build_script(&format!("{COMPILE_KERNEL} fft.cpp -lcufft_static"));
+    let calling = |call: &str| format!("#include <cufftXt.h>\nint run() {{ return {call}; }}");
+
+    sandbox.write("fft.cpp", &calling("cufftDestroy(0)"));
+    assert_eq!(
+        changes(&sandbox.succeeds(BUILD_FOR_GPU)),
+        ["link the shared cufft in place of the static one"]
+    );
+
+    sandbox.write("fft.cpp", &calling("cufftXtSetCallback(0, 0, CUFFT_CB_LD_REAL, 0)"));
+    assert_contains(
+        &sandbox.fails(BUILD_FOR_GPU, 5, "missing-library").error(),
+        "only with the static cuFFT",
+    );
 }
 
 #[test]

@@ -152,6 +152,8 @@ impl Hints {
                 self.note_toolkit_path(path, &code, start);
             }
         }
+        self.downloads_with_cmake |=
+            code.contains("DOWNLOAD") && code.replace(char::is_whitespace, "").contains("file(DOWNLOAD");
         if is_vendored(path) {
             return;
         }
@@ -159,7 +161,6 @@ impl Hints {
         if path == Path::new("CMakeLists.txt") {
             self.cmake_switch_variables = switches::cmake_switch_variables(&code);
         }
-        self.downloads_with_cmake |= code.replace(char::is_whitespace, "").contains("file(DOWNLOAD");
         let queries = GPU_QUERY_WORDS.iter().filter(|(word, _)| code.contains(word));
         self.gpu_queries.extend(queries.map(|(_, query)| *query));
         for literal in string_literals(&code) {

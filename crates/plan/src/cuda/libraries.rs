@@ -78,6 +78,16 @@ pub(super) fn point_at_fetched(builder: &PlanBuilder, view: &View, changes: &mut
     }
 }
 
+/// The libraries that fixes add to every link, by the names that follow `-l`.
+pub(super) fn to_link(builder: &PlanBuilder) -> Vec<String> {
+    let names = builder.fixes_of(|change| match change {
+        Change::LinkLibrary(name) => Some(vec![name.clone()]),
+        Change::SharedForStatic(name) => Library::by_name(name).map(|library| library.links.clone()),
+        _ => None,
+    });
+    if builder.os() == Os::Linux { names.concat() } else { Vec::new() }
+}
+
 fn is_needed(builder: &PlanBuilder, library: &Library, toolkit: &Toolkit, torch: Option<&Torch>) -> bool {
     if library.linux_only && builder.os() != Os::Linux {
         return false;

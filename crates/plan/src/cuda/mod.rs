@@ -105,10 +105,10 @@ fn moved_files(builder: &PlanBuilder) -> BTreeMap<String, String> {
                     CATALOG.moved_files.get(name).map(|text| (format!("{dir}/{name}"), format!("{text}\n"))),
                 );
             }
-            // The linker reads a text file as a script, whatever its name is.
+            // This is an empty archive, which nvlink accepts too. The launcher links the shared library.
             Change::SharedForStatic(name) if builder.os() == Os::Linux => {
                 for link in Library::by_name(name).into_iter().flat_map(|library| &library.links) {
-                    files.insert(format!("lib64/lib{link}_static.a"), format!("INPUT(-l:lib{link}.so)\n"));
+                    files.insert(format!("lib64/lib{link}_static.a"), "!<arch>\n".to_owned());
                 }
             }
             _ => {}
@@ -216,6 +216,7 @@ impl Toolchain for CudaToolchain {
             requests_are_defaults: self.archs_are_defaults,
             supported: toolkit.archs.clone(),
             needs_standard_preprocessor: is_windows && toolkit.version >= CATALOG.standard_preprocessor_from,
+            added_libraries: libraries::to_link(builder),
         };
         let cuda_view = CudaView {
             bin_dirs: toolkit.bin_dirs.clone(),
@@ -242,13 +243,6 @@ impl Toolchain for CudaToolchain {
                 "-L{view}/lib64/stubs".to_owned(),
                 format!("-Wl,-rpath-link,{{view}}/lib64:{{view}}/{}", View::LINK_ONLY_DIR),
             ];
-            // With `--as-needed`, only the binaries that call the library get to depend on it.
-            contents.link_args.extend(builder.fixes_of(|change| match change {
-                Change::LinkLibrary(name) => {
-                    Some(format!("-Wl,--push-state,--as-needed,-l{name},--pop-state"))
-                }
-                _ => None,
-            }));
         }
         Ok(contents)
     }

@@ -48,6 +48,7 @@ fn cuda_config(archs: &str, rewrite: RewriteMode) -> LauncherConfig {
             requests_are_defaults: false,
             supported: CUDA_13_ARCHS.into(),
             needs_standard_preprocessor: true,
+            added_libraries: Vec::new(),
         }),
         torch_standard: Some(20),
         compile_args: vec!["-isystem/view/include".into()],

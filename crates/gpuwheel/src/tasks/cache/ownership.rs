@@ -35,7 +35,11 @@ pub(super) fn is_made_by_gpuwheel(bucket: CacheBucket, path: &Utf8Path) -> bool 
         CacheBucket::Builds | CacheBucket::Containers | CacheBucket::Projects => {
             is_hex(name, FINGERPRINT_LENGTH)
         }
-        CacheBucket::History => is_history_file(name) || is_empty_lock_file(name, path),
+        CacheBucket::History => {
+            let holds_fixes =
+                name.strip_suffix(".fixes").is_some_and(|stem| is_hex(stem, FINGERPRINT_LENGTH));
+            holds_fixes || is_history_file(name) || is_empty_lock_file(name, path)
+        }
         CacheBucket::Records => name.strip_suffix(".json").is_some_and(|stem| is_hex(stem, SHA256_LENGTH)),
         CacheBucket::Downloads => ["uv", "conda"].contains(&name),
         CacheBucket::Bytecode => holds_only_bytecode(path),
