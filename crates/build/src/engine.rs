@@ -46,6 +46,7 @@ pub(crate) fn retry_with_fixes<T>(
         };
         let failure = match result {
             Ok(value) => {
+                workspace.confirm_fixes();
                 workspace.remember_fixes();
                 return Ok(AttemptOutcome::Built(value));
             }

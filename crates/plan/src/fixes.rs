@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use gpuwheel_model::{
-    Change, CompileFix, GpuQuery, Requirement, Version, dependencies::Dependency, launcher::RewriteMode,
+    Change, CompileFix, GpuQuery, Requirement, Version, dependencies::Dependency, launcher::RewriteMode, text,
 };
 
 use crate::builder::PlanBuilder;
@@ -67,12 +67,11 @@ impl<'a> PlanBuilder<'a> {
     }
 
     pub(crate) fn compile_fixes(&self) -> Vec<CompileFix> {
-        let user_gave_werror = self
-            .compiler_flag_variables()
-            .any(|(_, value)| value.is_some_and(|flags| flags.contains("-Werror")));
-        let user_gave_standard = self
-            .compiler_flag_variables()
-            .any(|(_, value)| value.is_some_and(|flags| flags.contains("-std=")));
+        let user_options = self.users_compiler_options().to_lowercase();
+        let user_gave_werror =
+            ["-werror", "werror=true", "warning_as_error"].iter().any(|word| user_options.contains(word));
+        let user_gave_standard =
+            ["-std=", "/std:", "_standard=", "_std="].iter().any(|word| user_options.contains(word));
         let may_rewrite = self.settings.rewrite != RewriteMode::Off;
 
         let mut fixes =
@@ -83,6 +82,16 @@ impl<'a> PlanBuilder<'a> {
             CompileFix::AllowWarning(_) => !user_gave_werror,
         });
         fixes
+    }
+
+    /// All the text through which the user may have given options to a compiler.
+    fn users_compiler_options(&self) -> String {
+        let for_cmake =
+            ["CMAKE_ARGS", "SKBUILD_CMAKE_ARGS", "SKBUILD_CMAKE_DEFINE"].map(|name| self.user_variable(name));
+        let variables = self.compiler_flag_variables().map(|(_, value)| value).chain(for_cmake).flatten();
+        let settings =
+            self.settings.config_settings.iter().map(|(key, values)| format!("{key}={}", values.join(" ")));
+        text::join(variables.map(str::to_owned).chain(settings), " ")
     }
 
     /// The ways of asking about the GPU that get the requested GPUs as their answer.

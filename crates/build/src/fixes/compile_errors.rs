@@ -70,11 +70,15 @@ fn fatal_warning(text: &str) -> Option<&str> {
 /// Whether the project's author probably never saw this warning.
 ///
 /// A published project compiled cleanly for its author, so any warning is new. In a folder that someone is working on,
-/// `-Werror` may have just done its job, so there only the warnings of recent compilers count.
+/// `-Werror` may have just done its job, so there only the warnings of recent compilers count. If the folder has
+/// uncommitted changes, those are the likely cause of any warning but a deprecation.
 fn is_new_warning(attempt: &FailedAttempt, warning: &str) -> bool {
     let is_listed = |list: &[String]| list.iter().any(|listed| listed == warning);
+    if attempt.workspace.is_published() {
+        return !is_listed(&TABLE.serious_warnings);
+    }
     is_listed(&TABLE.newer_warnings)
-        || (attempt.workspace.is_published() && !is_listed(&TABLE.serious_warnings))
+        && (warning.starts_with("deprecated") || !attempt.workspace.has_uncommitted_changes())
 }
 
 /// The names that the error may say are not declared, such as `uint32_t` and `std::numeric_limits`.

@@ -79,7 +79,14 @@ impl FixSearch {
         plan: Option<Plan>,
     ) -> Result<()> {
         if is_beyond_fixes(&failure) {
+            let applied = self.errors.iter().filter_map(|error| error.applied.as_ref());
+            workspace.mark_unproven(applied.filter(|it| it.is_guess).flat_map(|guess| guess.changes.clone()));
             return Err(failure);
+        }
+        if workspace.withdraw_unproven_fixes() {
+            let reason = first_line(&failure);
+            workspace.context().note("fix", &format!("take back the last build's guesses, because {reason}"));
+            return Ok(());
         }
         let has_run = failure.exit != Exit::Toolchain;
         // The older tools that were chosen beforehand may not be available, or may not work here.

@@ -64,13 +64,17 @@ pub(super) fn with_companions(attempt: &FailedAttempt, change: &Change) -> Candi
 /// A C file that an old Cython generated does not compile with a newer Python. The last Cython of its series mends that.
 pub(super) fn newer_cython_output(attempt: &FailedAttempt) -> Option<Candidate> {
     let project = attempt.workspace.project();
+    let is_about_python = |line: &str| {
+        attempt.failure.cause == Cause::OutdatedProject || line.replace("PyArray", "").contains("Py")
+    };
     let has_error = |output: &&CythonOutput| {
         let name = output.path.file_name().unwrap_or_default();
-        attempt.failure.message.lines().any(|line| line.contains(name) && line.contains("error"))
+        let mut errors = attempt.failure.message.lines().filter_map(|line| line.split_once("error"));
+        errors.any(|(place, text)| place.contains(name) && is_about_python(text))
     };
     let output = project.sources.hints.cython_outputs.iter().find(has_error)?;
-    // Directives that the script gives to Cython would be lost, and they can change what the code computes.
-    if project.scripts.code.contains("directives") {
+    // Directives that a build file gives to Cython would be lost, and they can change what the code computes.
+    if project.sources.hints.passes_cython_directives {
         return None;
     }
     let cython = Requirement::new(if output.is_from_cython_0 { "cython>=0.29.37,<3" } else { "cython>=3" });

@@ -317,3 +317,27 @@ fn a_variable_that_cmake_takes_as_its_cuda_switch_is_set_beforehand() {
 
     assert_eq!(changes(&fixture.build(&["a"], CUDA)), ["set DEMO_CORE_CUDA=yes"]);
 }
+
+#[test]
+fn a_guess_that_was_interrupted_is_resumed_and_still_taken_back_if_it_fails() {
+    const UNKNOWN_NAME: &str = "a.cu(2): error: identifier \"cudaMadeUp\" is undefined";
+    let fixture = failing_with(&[]);
+    fixture.script("a", [Step::Print(UNKNOWN_NAME), Step::Fail(Cause::Deadline), Step::Print(UNKNOWN_NAME)]);
+    for _ in 0..3 {
+        fixture.build(&["a"], ANY_CUDA);
+    }
+
+    let versions = fixture.planned("/accelerator/version").join(" ").replace('"', "");
+    assert_eq!(versions, "13.0 12.9 12.9 13.0 13.0");
+}
+
+#[test]
+fn fixes_are_forgotten_when_the_build_requirements_change() {
+    let fixture = failing_with(&[REMOVED_FIELD]);
+    let project = "[project]\nname = 'a'\nversion = '1.0'\n";
+    fixture.write("a/pyproject.toml", project);
+    assert_eq!(fixture.build(&["a"], ANY_CUDA).fixes.len(), 1);
+
+    fixture.write("a/pyproject.toml", &format!("{project}[build-system]\nrequires = ['cython>=3']\n"));
+    assert!(fixture.build(&["a"], ANY_CUDA).fixes.is_empty());
+}

@@ -4,8 +4,17 @@ use camino::{Utf8Path, Utf8PathBuf};
 use gpuwheel_host::{CacheBucket, compiler::CompilerFamily};
 use gpuwheel_model::{Change, Fix, Month, Vendor, fingerprint};
 use gpuwheel_plan::{Plan, older_tools};
+use serde::{Deserialize, Serialize};
 
 use super::Workspace;
+
+/// What is kept in the cache for the next build of one version of a project.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+struct Memory {
+    fixes: Vec<Fix>,
+    /// The changes of those fixes that are guesses, and that were still being tried when their build was stopped.
+    unproven: Vec<Change>,
+}
 
 #[derive(Default)]
 pub(super) struct FixState {
@@ -15,10 +24,13 @@ pub(super) struct FixState {
     withdrawn: Vec<Fix>,
     /// The foreseen choices of tools that did not work here. They are not tried again.
     abandoned: Vec<Fix>,
-    /// The changes that reading the project led to. They are not remembered, because the next build reads it again.
+    /// The changes that come from reading the project or its lock file. They are not remembered, because the next
+    /// build reads those again.
     foreseen: Vec<Change>,
-    /// The fixes that earlier builds found, including those that this build has no use for.
-    remembered: Vec<Fix>,
+    /// What earlier builds found, including the fixes that this build has no use for.
+    remembered: Memory,
+    /// The applied guesses whose builds have neither succeeded nor failed.
+    unproven: Vec<Change>,
     /// The file that holds `remembered`. It is known once the first plan is made.
     memory_file: Option<Utf8PathBuf>,
     /// Whether the lock file has decided the fixes to start with.
@@ -36,13 +48,14 @@ impl Workspace<'_> {
     }
 
     pub(crate) fn uses_remembered_fixes(&self) -> bool {
-        self.fixes.applied.iter().any(|fix| self.fixes.remembered.contains(fix))
+        self.fixes.applied.iter().any(|fix| self.fixes.remembered.fixes.contains(fix))
     }
 
     /// Starts with exactly the lock file's fixes.
     pub(super) fn use_locked_fixes(&mut self, fixes: Vec<Fix>) {
         self.fixes.is_locked = true;
         if !self.settings.no_fixes {
+            self.fixes.foreseen = fixes.iter().map(|fix| fix.change.clone()).collect();
             self.fixes.applied = fixes;
         }
     }
@@ -62,8 +75,10 @@ impl Workspace<'_> {
             return false;
         }
 
-        for fix in self.fixes.remembered.clone() {
-            self.try_fixes(vec![fix]);
+        let Memory { fixes, unproven } = self.fixes.remembered.clone();
+        for fix in fixes {
+            let applied = self.try_fixes(vec![fix]);
+            self.fixes.unproven.extend(applied.into_iter().filter(|change| unproven.contains(change)));
         }
         for fix in self.foresee_fixes(plan) {
             let applied = self.try_fixes(vec![fix]);
@@ -94,6 +109,9 @@ impl Workspace<'_> {
 
     /// Takes back the choices of older tools that no failure led to. Returns whether there were any.
     pub(crate) fn withdraw_foreseen_tools(&mut self) -> bool {
+        if self.fixes.is_locked {
+            return false;
+        }
         let is_tool = |change: &mut Change| matches!(change, Change::CudaBelow(_) | Change::TorchBelow(_));
         let tools: Vec<_> = self.fixes.foreseen.extract_if(.., is_tool).collect();
         self.fixes
@@ -101,6 +119,22 @@ impl Workspace<'_> {
             .extend(self.fixes.applied.iter().filter(|fix| tools.contains(&fix.change)).cloned());
         self.withdraw_fixes(&tools);
         !tools.is_empty()
+    }
+
+    pub(crate) fn mark_unproven(&mut self, guesses: impl IntoIterator<Item = Change>) {
+        self.fixes.unproven.extend(guesses);
+    }
+
+    /// For a build that has succeeded, which proves every guess.
+    pub(crate) fn confirm_fixes(&mut self) {
+        self.fixes.unproven.clear();
+    }
+
+    /// Takes back the guesses that an interrupted build left. Returns whether there were any.
+    pub(crate) fn withdraw_unproven_fixes(&mut self) -> bool {
+        let guesses = std::mem::take(&mut self.fixes.unproven);
+        self.withdraw_fixes(&guesses);
+        !guesses.is_empty()
     }
 
     /// The limit that gives the CUDA of `month`, or the next one that can build for the GPUs.
@@ -146,19 +180,24 @@ impl Workspace<'_> {
 
     /// Saves the fixes that failures have led to, so that the next build of this version starts with them.
     pub(crate) fn remember_fixes(&self) {
-        let FixState { applied, foreseen, remembered, memory_file: Some(file), .. } = &self.fixes else {
+        let FixState { applied, withdrawn, foreseen, remembered, unproven, memory_file: Some(file), .. } =
+            &self.fixes
+        else {
             return;
         };
-        let mut fixes = remembered.clone();
-        let is_new = |fix: &&Fix| {
-            !foreseen.contains(&fix.change) && !remembered.iter().any(|old| old.change == fix.change)
-        };
-        fixes.extend(applied.iter().filter(is_new).cloned());
-        if fixes == *remembered {
+        let mut fixes = remembered.fixes.clone();
+        fixes.retain(|fix| !withdrawn.contains(fix));
+        for fix in applied.iter().filter(|fix| !foreseen.contains(&fix.change)) {
+            if !fixes.iter().any(|old| old.change == fix.change) {
+                fixes.push(fix.clone());
+            }
+        }
+        let memory = Memory { fixes, unproven: unproven.clone() };
+        if memory == *remembered || self.settings.no_fixes {
             return;
         }
 
-        let saved = serde_json::to_vec_pretty(&fixes)
+        let saved = serde_json::to_vec_pretty(&memory)
             .map_err(Into::into)
             .and_then(|json| gpuwheel_process::write_atomically(file, &json));
         if let Err(error) = saved {
@@ -179,7 +218,8 @@ impl Workspace<'_> {
         let version =
             project.version.as_ref().or(project.sdist_version.as_ref()).unwrap_or(&project.scripts.code);
         let patches: Vec<_> = self.patches.iter().map(|patch| &patch.sha256).collect();
-        let key = fingerprint(&(&project.stable_id, version, vendor, patches));
+        // A limit that was learned for the old requirements could contradict the new ones.
+        let key = fingerprint(&(&project.stable_id, version, vendor, patches, &project.requires));
         self.cache.entry_dir(CacheBucket::History, &format!("{key}.fixes"))
     }
 }

@@ -73,13 +73,19 @@ impl Workspace<'_> {
             .requires
             .iter()
             .any(|requirement| ["setuptools-scm", "hatch-vcs"].contains(&requirement.name()));
-        let has_git = project
-            .root
-            .ancestors()
-            .any(|dir| dir.join(".git").exists() && !self.cache.root.starts_with(dir));
+        // A repository that holds the cache has nothing to do with the sources that were unpacked there.
+        let is_in_cache = self.cache.contains(&project.root);
+        let mut own_dirs =
+            project.root.ancestors().take_while(|dir| !is_in_cache || self.cache.contains(dir));
+        let has_repository = own_dirs.any(|dir| dir.join(".git").exists() || dir.join(".hg").exists());
+        let pyproject = gpuwheel_host::read_text(&project.root.join("pyproject.toml")).unwrap_or_default();
+        let has_fallback = [&pyproject, &project.scripts.code]
+            .iter()
+            .any(|text| text.contains("fallback_version") || text.contains("fallback-version"));
         let is_told =
             self.configured_env().iter().any(|(name, _)| name.starts_with("SETUPTOOLS_SCM_PRETEND_VERSION"));
-        if !asks_git || has_git || is_told || project.is_sdist || project.has_archived_version() {
+        let has_version = has_repository || has_fallback || is_told || project.is_sdist;
+        if !asks_git || has_version || project.has_archived_version() {
             return None;
         }
 

@@ -127,6 +127,11 @@ impl Workspace<'_> {
         Ok(())
     }
 
+    pub(crate) fn has_uncommitted_changes(&self) -> bool {
+        let status = self.git(&["--no-optional-locks", "status", "--porcelain", "--untracked-files=no", "."]);
+        status.is_ok_and(|changes| !changes.trim().is_empty())
+    }
+
     /// When the sources were released or committed. It is unknown for a folder with changes of the user's.
     pub(crate) fn release_month(&self) -> Option<Month> {
         if let Some(month) = self.private_sources.as_ref().and_then(|sources| sources.tree.published) {
@@ -136,10 +141,8 @@ impl Workspace<'_> {
             return self.month_of_sdist_files();
         }
         // A folder that git does not track may still lie inside some other repository.
-        let changes =
-            self.git(&["--no-optional-locks", "status", "--porcelain", "--untracked-files=no", "."]).ok()?;
         let is_tracked = !self.git(&["ls-files", "setup.py", "pyproject.toml"]).ok()?.trim().is_empty();
-        if !is_tracked || (!changes.trim().is_empty() && !self.is_published()) {
+        if !is_tracked || (!self.is_published() && self.has_uncommitted_changes()) {
             return None;
         }
         let seconds = self.git(&["log", "-1", "--no-show-signature", "--format=%ct"]).ok()?;

@@ -59,6 +59,24 @@ fn patch_from_the_top_of_a_repository_reaches_a_project_further_down() {
 }
 
 #[test]
+fn patch_that_only_adds_a_file_puts_it_where_its_folders_are() {
+    let sandbox = project();
+    sandbox.write("demo/native/__init__.py", "");
+    sandbox.write("demo/native/CMakeCache.txt", "");
+    sandbox.shell("mkdir .python && mv * .python && mv .python python && git init --quiet");
+
+    for path in ["b/python/demo/new.py", "python/demo/new.py", "demo/new.py"] {
+        sandbox.write("new.patch", &format!("--- /dev/null\n+++ {path}\n@@ -0,0 +1 @@\n+x = 1\n"));
+        let built = sandbox.succeeds(&format!("{BUILD_FOR_CPU} --patch new.patch"));
+
+        let files = sandbox.files_in(built.wheel());
+        for file in ["demo/new.py", "demo/native/__init__.py"] {
+            assert!(files.iter().any(|name| name == file), "{path}: {files:?}");
+        }
+    }
+}
+
+#[test]
 fn patch_that_is_absent_does_not_fit_or_leaves_the_tree_is_refused() {
     let sandbox = project();
     sandbox.write("other.patch", &PATCH.replace("VALUE 1", "VALUE 5"));

@@ -140,6 +140,12 @@ fn sources_without_git_take_their_version_from_their_folders_name() {
     );
 
     assert_eq!(sandbox.succeeds("build-wheel demo-v1.2.3").wheel_name(), "demo-1.2.3-py3-none-any.whl");
+
+    // The version from the lock file must not be remembered for the builds that follow.
+    sandbox.succeeds("lock demo-v1.2.3");
+    sandbox.succeeds("build-wheel demo-v1.2.3 --locked");
+    sandbox.replace_in("demo-v1.2.3/pyproject.toml", "_scm]", "_scm]\nfallback_version = '4.5'");
+    assert_eq!(sandbox.succeeds("build-wheel demo-v1.2.3").wheel_name(), "demo-4.5-py3-none-any.whl");
 }
 
 #[test]

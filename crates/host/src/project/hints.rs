@@ -75,6 +75,8 @@ pub struct CythonOutput {
 #[derive(Clone, Debug, Default)]
 pub struct Hints {
     pub cython_outputs: Vec<CythonOutput>,
+    /// Whether a build file may give Cython directives, such as `cdivision`.
+    pub passes_cython_directives: bool,
     /// The environment variables with which the top `CMakeLists.txt` turns its CUDA build on, and their values for yes.
     pub cmake_switch_variables: BTreeMap<String, String>,
     /// The names of the [`Dependency`] entries that the project includes, links, runs or has CMake look for.
@@ -158,6 +160,11 @@ impl Hints {
             return;
         }
 
+        self.passes_cython_directives |=
+            ["cython", "Cython", "CYTHON"].iter().any(|name| code.contains(name))
+                && ["directive", " -X", "\"-X", "'-X"]
+                    .iter()
+                    .any(|option| code.replace("-Xcompiler", "").contains(option));
         if path == Path::new("CMakeLists.txt") {
             self.cmake_switch_variables = switches::cmake_switch_variables(&code);
         }

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, VecDeque};
 use camino::{Utf8Path, Utf8PathBuf};
 
 use super::{
-    script_text::strip_comments,
+    script_text::{string_literals, strip_comments},
     setup_py::{imports_on_line, top_level_module},
 };
 use crate::{list_dir, read_text};
@@ -29,10 +29,8 @@ impl PythonScripts {
         let mut first_scripts = files_of_module(backend_module, &backend_dirs);
         first_scripts.push(root.join("setup.py"));
 
-        // Scripts often add one of the project's folders to `sys.path`.
         let mut search_dirs = vec![root.to_owned()];
         search_dirs.extend(backend_dirs);
-        search_dirs.extend(list_dir(root).into_iter().filter(|path| path.is_dir()));
 
         let mut scripts = Self::default();
         // Each script comes with whether it is certain to be imported.
@@ -42,6 +40,7 @@ impl PythonScripts {
                 continue;
             }
             let code = strip_comments(&read_text(&path).unwrap_or_default());
+            search_dirs.extend(dirs_added_to_path(root, &code));
             for line in code.lines() {
                 let is_certain = is_certain && !line.starts_with(char::is_whitespace);
                 for module in imports_on_line(line) {
@@ -61,6 +60,16 @@ impl PythonScripts {
         }
         scripts
     }
+}
+
+/// The project's folders that `code` probably adds to `sys.path`. The path may be built on an earlier line.
+fn dirs_added_to_path(root: &Utf8Path, code: &str) -> Vec<Utf8PathBuf> {
+    let lines: Vec<_> = code.lines().collect();
+    let changes = lines.iter().enumerate().filter(|(_, line)| line.contains("sys.path"));
+    let nearby = changes.flat_map(|(index, _)| &lines[index.saturating_sub(2)..=index]);
+    let names: BTreeSet<_> =
+        nearby.flat_map(|line| string_literals(line)).flat_map(|literal| literal.split('/')).collect();
+    list_dir(root).into_iter().filter(|dir| names.contains(dir.file_name().unwrap_or_default())).collect()
 }
 
 /// Returns the files that importing `module` runs, from the first of `search_dirs` that has any.

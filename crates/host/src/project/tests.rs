@@ -157,14 +157,15 @@ fn follows_imports_through_helper_modules_and_tells_the_certain_from_the_optiona
     let project = read_project(&[
         (
             "setup.py",
-            "from helpers.gpu import find\r\ntry:\r\n    import optional\r\nexcept ImportError:\r\n    pass",
+            "sys.path.insert(0, './tools')\r\nimport logging\r\nfrom helpers.gpu import find\r\ntry:\r\n    import optional\r\nexcept ImportError:\r\n    pass",
         ),
+        ("package/logging.py", "import torch"),
         ("tools/helpers/__init__.py", "from .version import v"),
         ("tools/helpers/version.py", "import packaging.version"),
         ("tools/helpers/gpu.py", "import pynvml\npynvml.nvmlInit()"),
     ]);
 
-    assert_eq!(text::join(&project.scripts.certain_imports, " "), "packaging pynvml");
+    assert_eq!(text::join(&project.scripts.certain_imports, " "), "logging packaging pynvml");
     assert_eq!(project.sources.hints.gpu_queries, [GpuQuery::Nvml].into());
 }
 

@@ -1,5 +1,7 @@
 //! Reads the files that `--patch` names, and applies them to a private tree.
 
+use std::cmp::Reverse;
+
 use camino::{Utf8Path, Utf8PathBuf};
 use gpuwheel_host::run_probe;
 use gpuwheel_model::{Cause, Failure, Result, digest, size, text};
@@ -42,6 +44,20 @@ impl Patch {
         let name = path.file_name().unwrap_or_default().to_owned();
         Ok(Self { name, sha256: digest::of_bytes(&content), content, path: path.to_owned() })
     }
+
+    /// How many of the folders in the patch's paths exist under `base`, once `strip` names are taken from each path.
+    fn count_existing_folders(&self, base: &Utf8Path, strip: usize) -> usize {
+        let content = String::from_utf8_lossy(&self.content);
+        let mut count = 0;
+        for header in content.lines().filter_map(|line| line.strip_prefix("+++ ")) {
+            // A tab separates the path from the file's date.
+            let path = header.split('\t').next().unwrap_or_default().trim_matches('"');
+            let path: Utf8PathBuf = path.split('/').skip(strip).collect();
+            let folders = path.ancestors().skip(1).filter(|folder| !folder.as_str().is_empty());
+            count += folders.filter(|folder| base.join(folder).is_dir()).count();
+        }
+        count
+    }
 }
 
 /// The lines of a source need not be UTF-8, so only a file with a byte order mark is decoded.
@@ -79,16 +95,19 @@ impl Provisioner<'_> {
         let mut env = self.env.clone();
         env.set("GIT_DIR", temp_dir.join("none"));
 
+        // A patch that only adds files applies anywhere, so the place that has most of its folders comes first.
+        let mut places: Vec<_> = tree.root_and_parents().flat_map(|dir| [(dir, 1), (dir, 0)]).collect();
+        places.sort_by_cached_key(|(dir, strip)| Reverse(patch.count_existing_folders(dir, *strip)));
+
         let mut first_error = None;
-        for dir in tree.root_and_parents() {
-            for strip in ["-p1", "-p0"] {
-                let mut args = vec!["-C", dir.as_str(), "-c", "core.autocrlf=false", "apply", strip];
-                // Ignoring whitespace lets the patch fit sources with Windows line ends.
-                args.extend(["--ignore-whitespace", "--whitespace=nowarn", file.as_str()]);
-                match run_probe(&git, &args, &env) {
-                    Ok(_) => return Ok(()),
-                    Err(error) => first_error = first_error.or(Some(error)),
-                }
+        for (dir, strip) in places {
+            let strip = format!("-p{strip}");
+            let mut args = vec!["-C", dir.as_str(), "-c", "core.autocrlf=false", "apply", &strip];
+            // Ignoring whitespace lets the patch fit sources with Windows line ends.
+            args.extend(["--ignore-whitespace", "--whitespace=nowarn", file.as_str()]);
+            match run_probe(&git, &args, &env) {
+                Ok(_) => return Ok(()),
+                Err(error) => first_error = first_error.or(Some(error)),
             }
         }
         Err(Failure::new(

@@ -10,6 +10,8 @@ use walkdir::{DirEntry, WalkDir};
 use super::unpack::{check_limits, extract};
 use crate::Provisioner;
 
+const SIGNS_OF_SOURCES: [&str; 4] = ["CMakeLists.txt", "__init__.py", "setup.py", "pyproject.toml"];
+
 pub struct PrivateTree {
     /// The folder that holds all of it.
     dir: Utf8PathBuf,
@@ -74,8 +76,14 @@ impl Provisioner<'_> {
 
     fn copy_tree(&self, top: &Utf8Path, dir: &Utf8Path) -> Result<()> {
         let is_wanted = |entry: &DirEntry| {
-            let is_left_out = is_generated_dir(entry.path()) || entry.path() == self.cache.root;
-            entry.depth() == 0 || !entry.file_type().is_dir() || !is_left_out
+            let path = entry.path();
+            if !entry.file_type().is_dir() {
+                // It names the user's folder, so CMake would refuse it in the copy.
+                return entry.file_name() != "CMakeCache.txt";
+            }
+            // A build inside the sources leaves the marks of a build folder there.
+            let has_sources = SIGNS_OF_SOURCES.iter().any(|name| path.join(name).exists());
+            entry.depth() == 0 || (path != self.cache.root && (has_sources || !is_generated_dir(path)))
         };
         let copy = copy_of(top, dir);
         let mut total_bytes = 0;
