@@ -8,7 +8,7 @@ use std::{
 use anyhow::{Context, Result};
 use camino::{Utf8Path, Utf8PathBuf};
 use gpuwheel_host::{Env, list_dir};
-use gpuwheel_model::{Cause, Secrets};
+use gpuwheel_model::{Cause, Secrets, cuda, text};
 use gpuwheel_process::{Cancel, Command, Log};
 use serde_json::Value;
 
@@ -17,7 +17,7 @@ use super::{
     list::Package,
     outcome::{BuildResult, Outcome},
 };
-use crate::gpuwheel_command::Gpuwheel;
+use crate::{gpuwheel_command::Gpuwheel, temp_dir::TempDir};
 
 /// The variables that pip's builds take from `gpuwheel env`: where the tools are, and which GPU to build for.
 const TOOLKIT_VARIABLES: [&str; 5] =
@@ -33,9 +33,17 @@ pub(super) struct Pip<'a> {
 
 impl<'a> Pip<'a> {
     pub(super) fn prepare(gpuwheel: &'a Gpuwheel<'a>) -> Result<Self> {
+        // NVIDIA's installer brings all these libraries, so gpuwheel is shown a project that uses them all.
+        let project = TempDir::new()?;
+        let libraries = cuda::libraries().iter().filter(|library| !library.on_demand);
+        let links = libraries.flat_map(|library| &library.links).map(|name| format!("'{name}'"));
+        let script = format!("import torch\nlibraries = [{}]\n", text::join(links, ", "));
+        fs_err::write(project.path().join("setup.py"), script)?;
+        let args = [project.path().as_str(), "--torch", "latest", "--arch", GPU, "--no-rewrite"];
+
         Ok(Self {
             gpuwheel,
-            toolkit_env: gpuwheel.build_env(&["--torch", "latest", "--arch", GPU, "--no-rewrite"])?,
+            toolkit_env: gpuwheel.build_env(&args)?,
             packages_dir: gpuwheel_devkit::from_pypi(&["pip", "setuptools", "wheel", "packaging", "numpy"])?,
         })
     }
