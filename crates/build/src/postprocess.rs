@@ -96,10 +96,14 @@ fn rewrite(prepared: &PreparedBuild, raw: &RawWheel, scratch: &Utf8Path) -> Resu
 
 /// What is compiled against NumPy 1 does not load with NumPy 2, so a fix that chose NumPy 1 binds the wheel to it.
 fn numpy_limit(prepared: &PreparedBuild) -> Option<Requirement> {
-    let limit = Requirement::new("numpy<2");
+    let rules_out_numpy_2 = |limit: &Requirement| {
+        let is_below_2 = limit.range_text() == "<2" || limit.range_text().starts_with("<1.");
+        limit.name() == "numpy" && is_below_2
+    };
+    let mut changes = prepared.workspace.fixes().iter().map(|fix| &fix.change);
     let is_fixed =
-        prepared.workspace.fixes().iter().any(|fix| fix.change == Change::BuildRequirement(limit.clone()));
-    is_fixed.then_some(limit)
+        changes.any(|change| matches!(change, Change::BuildRequirement(limit) if rules_out_numpy_2(limit)));
+    is_fixed.then(|| Requirement::new("numpy<2"))
 }
 
 /// Without `--repair`, a wheel gets only what it needs to work on this machine.

@@ -21,6 +21,9 @@ const FAILED_QUERY_WORDS: [(&str, GpuQuery); 9] = [
     ("no CUDA-capable device", GpuQuery::ProbeProgram),
     ("but no NVIDIA GPU was detected", GpuQuery::ProbeProgram),
 ];
+/// How a script's own error says that it has found no GPU, in lower case.
+const MISSING_GPU_WORDS: [&str; 6] =
+    ["no gpu", "no cuda device", "no nvidia", "gpu not", "gpu is required", "find a gpu"];
 /// The driver's stand-in is left out, because it could disturb a build that never asks it.
 const HARMLESS_QUERIES: [GpuQuery; 4] =
     [GpuQuery::NvidiaSmi, GpuQuery::Nvml, GpuQuery::ProbeProgram, GpuQuery::Torch];
@@ -52,12 +55,14 @@ pub(super) fn candidates(attempt: &FailedAttempt) -> Vec<Candidate> {
         candidates.extend(all_together(attempt, missing_things::libraries_not_yet_fetched(attempt)));
     }
     let scripts = attempt.workspace.project().scripts.code.to_lowercase();
-    let may_ask_in_secret = lacks_gpu_code && asks_about_devices(&scripts);
+    let is_script_error = attempt.failure.clues.is_from_backend && !attempt.is_compile_error();
+    let misses_gpu =
+        is_script_error && MISSING_GPU_WORDS.iter().any(|words| text.to_lowercase().contains(words));
+    let may_ask_in_secret = (lacks_gpu_code || misses_gpu) && asks_about_devices(&scripts);
     if may_ask_in_secret || attempt.failure.cause == Cause::NoArch {
         candidates.extend(all_together(attempt, HARMLESS_QUERIES.map(Change::AnswerGpuQuery).into()));
     }
     // A script that picks the architecture by the toolkit's version fails on a version that it has never heard of.
-    let is_script_error = attempt.failure.clues.is_from_backend && !attempt.is_compile_error();
     if is_script_error && ["arch", "compute"].iter().any(|word| text.to_lowercase().contains(word)) {
         candidates.extend(all_together(attempt, architecture_variables(attempt)));
     }

@@ -163,6 +163,17 @@ fn older_packages(attempt: &FailedAttempt, released: Option<Month>) -> Vec<Chang
     limits.into_iter().map(Change::BuildRequirement).collect()
 }
 
+/// CUDA 13 gave several functions other parameters. The error quotes the line that calls one.
+fn calls_cuda_with_wrong_arguments(text: &str) -> bool {
+    let is_cuda_function = |name: &str| {
+        let rest = name.strip_prefix("cuda").or(name.strip_prefix("cu")).unwrap_or_default();
+        rest.starts_with(|c: char| c.is_ascii_uppercase())
+    };
+    let mut names = text.split(|c: char| !c.is_alphanumeric() && c != '_');
+    ["too few arguments", "too many arguments"].iter().any(|words| text.contains(words))
+        && names.any(is_cuda_function)
+}
+
 fn older_compile_tools(attempt: &FailedAttempt, released: Option<Month>) -> Vec<Change> {
     let FailedAttempt { workspace, plan, failure } = attempt;
     let text = attempt.text();
@@ -179,7 +190,7 @@ fn older_compile_tools(attempt: &FailedAttempt, released: Option<Month>) -> Vec<
     }
 
     let mut changes = Vec::new();
-    if lacks_cuda_name {
+    if lacks_cuda_name || calls_cuda_with_wrong_arguments(&text) {
         changes.push(Change::CudaBelow(CUDA_13));
     }
     if plan.torch.is_some() {

@@ -341,3 +341,15 @@ fn fixes_are_forgotten_when_the_build_requirements_change() {
     fixture.write("a/pyproject.toml", &format!("{project}[build-system]\nrequires = ['cython>=3']\n"));
     assert!(fixture.build(&["a"], ANY_CUDA).fixes.is_empty());
 }
+
+#[test]
+fn a_cuda_function_with_other_parameters_leads_to_cuda_12() {
+    for (function, fix_count) in [("cudaStreamGetCaptureInfo", 1), ("currentStream", 0)] {
+        let error = format!("a.cpp:3:9: error: too few arguments to function '{function}'");
+        assert_eq!(
+            failing_with(&[error.leak()]).build(&["a"], ANY_CUDA).fixes.len(),
+            fix_count,
+            "{function}"
+        );
+    }
+}

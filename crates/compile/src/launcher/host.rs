@@ -42,7 +42,7 @@ pub(super) fn rewrite(args: Vec<String>, config: &LauncherConfig) -> RewrittenCo
             line.arguments.extend(config.link_args.iter().map(Argument::from_word));
             // With `--as-needed`, only the binaries that call the library get to depend on it.
             for name in config.cuda.iter().flat_map(|cuda| &cuda.added_libraries) {
-                line.push_word(&format!("-Wl,--push-state,--as-needed,-l{name},--pop-state"));
+                line.push_word(format!("-Wl,--push-state,--as-needed,-l{name},--pop-state"));
             }
         }
     }

@@ -236,6 +236,11 @@ impl Toolchain for CudaToolchain {
             // Older scripts read the toolkit's version from its folder's name, or from this file.
             contents.name_prefix = format!("cuda-{}-", toolkit.version);
             contents.files.insert("version.txt".to_owned(), format!("CUDA Version {}.0\n", toolkit.version));
+            if builder.cache.contains(&toolkit.root) {
+                let json =
+                    format!(r#"{{"cuda": {{"name": "CUDA SDK", "version": "{}.0"}}}}"#, toolkit.version);
+                contents.files.insert("version.json".to_owned(), json);
+            }
             contents.compile_args =
                 vec!["-isystem{view}/include".to_owned(), "-isystem{view}/include/cccl".to_owned()];
             contents.link_args = vec![
