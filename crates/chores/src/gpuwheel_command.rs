@@ -44,6 +44,12 @@ impl<'a> Gpuwheel<'a> {
         self.command(args).env(CACHE_SALT_VARIABLE, unique_name())
     }
 
+    /// Forgets every project's fixes and compile costs. `cache clean` would refuse, because the development cache also
+    /// holds the tests' own tools.
+    pub(crate) fn forget_history(&self) -> Result<()> {
+        Ok(self.shell.remove_path(self.cache_dir.join("history"))?)
+    }
+
     /// Runs a task that must succeed, and returns its JSON report.
     pub(crate) fn run(&self, args: &[&str]) -> Result<Value> {
         let stdout = self.command(args).ignore_status().read()?;

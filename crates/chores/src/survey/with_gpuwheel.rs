@@ -26,7 +26,7 @@ pub(super) fn build(
     args.extend(package.python.iter().flat_map(|python| ["--python", python]));
 
     // The build must find its fixes and compile its objects itself, as on a machine that has never seen the package.
-    gpuwheel.run(&["cache", "clean", "history"])?;
+    gpuwheel.forget_history()?;
     let start = Instant::now();
     let output = gpuwheel.command_with_cold_cache(&args).ignore_status().output()?;
     let seconds = start.elapsed().as_secs();
